@@ -1,0 +1,3 @@
+from tf1train.cli.main import main
+
+main()
