@@ -1,0 +1,55 @@
+"""Default arguments for layers, set for the length of a `with` block."""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Defaults = dict[Callable[..., Any], dict[str, Any]]
+
+_defaults: contextvars.ContextVar[Defaults] = contextvars.ContextVar("arg_scope")
+
+
+def add_arg_scope(func: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Lets `arg_scope` supply keyword arguments to `func`."""
+
+    @functools.wraps(func)
+    def with_defaults(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        return func(*args, **{**_defaults.get({}).get(func, {}), **kwargs})
+
+    # An attribute survives further decorators that use functools.wraps.
+    with_defaults.__dict__["_arg_scope_key"] = func
+    return with_defaults
+
+
+@contextlib.contextmanager
+def arg_scope(
+    list_ops_or_scope: Sequence[Callable[..., Any]] | Defaults, **kwargs: Any
+) -> Iterator[Defaults]:
+    """Makes `kwargs` the defaults of the listed layers, on top of the enclosing scope's.
+
+    Yields the defaults in force. Passing those in place of the list enters them again.
+    """
+    if isinstance(list_ops_or_scope, dict):
+        if kwargs:
+            raise ValueError("arg_scope takes no keyword arguments when it re-enters a scope")
+        defaults = dict(list_ops_or_scope)
+    elif isinstance(list_ops_or_scope, list | tuple):
+        defaults = dict(_defaults.get({}))
+        for layer in list_ops_or_scope:
+            key = getattr(layer, "_arg_scope_key", None)
+            if key is None:
+                raise ValueError(f"{layer!r} is not decorated with @add_arg_scope")
+            defaults[key] = {**defaults.get(key, {}), **kwargs}
+    else:
+        raise TypeError(
+            f"arg_scope takes a list of layers or an earlier scope, not {list_ops_or_scope!r}"
+        )
+    token = _defaults.set(defaults)
+    try:
+        yield defaults
+    finally:
+        _defaults.reset(token)
