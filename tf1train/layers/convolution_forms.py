@@ -1,11 +1,21 @@
-"""Chooses, for one convolution, the equivalent ops that are fastest on its device."""
+"""Chooses, for one convolution, the equivalent ops that are fastest on its device.
 
+cuDNN makes such choices itself. The CPU's kernels do not, and some of them fail or crawl on
+groups, dilation, explicit padding and maps smaller than the kernel.
+"""
+
+import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tf1train.layers import geometry
+from tf1train.layers import geometry, matmul_convolutions
 from tf1train.layers.geometry import Padding, Pair
 
-_CHUNK_CHANNELS = 32
+# Below this many channels, moving the data for a matrix product costs more than the product saves.
+_MANY_CHANNELS = 128
+# Winograd's method transforms the kernel too, which a batch repays with a tile per 8 channels.
+_CHANNELS_PER_TILE = 8
+# Picking and summing pixels for the taps may cost this share of the taps' own products.
+_TAP_OVERHEAD = 0.6
 
 
 def convolve(
@@ -19,49 +29,101 @@ def convolve(
 ) -> tf.Tensor:
     """The kernel's third axis tells the number of groups. `layout` is NHWC except on a GPU."""
     if geometry.builds_for_gpu():
-        explicit = padding if isinstance(padding, str) else _paddings(padding, layout)
+        explicit = padding if isinstance(padding, str) else geometry.paddings(padding, layout)
         return tf.nn.conv2d(images, kernel, strides, explicit, data_format=layout, dilations=rates)
-    if not isinstance(padding, str):
-        if strides == rates == (1, 1) and kernel.shape[:2] == [2 * side + 1 for side in padding]:
-            padding = "SAME"
-        else:
-            images = tf.pad(images, _paddings(padding, layout)) if any(padding) else images
-            padding = "VALID"
-    if (
-        padding == "SAME"
-        and images.shape[1:3].as_list() == [2, 2]
-        and kernel.shape[:2] == [3, 3]
-        and strides == rates == (1, 1)
-    ):
-        images, padding = tf.pad(images, _paddings((1, 1), layout)), "VALID"
+
+    window, sides = kernel.shape[:2].as_list(), images.shape[1:3].as_list()
     groups = images.shape[3] // kernel.shape[2]
-    if groups == 1:
-        return tf.nn.convolution(images, kernel, padding, strides, rates)
-    kernels = _block_diagonal(kernel, groups)
-    return tf.concat(
-        [
-            tf.nn.convolution(x, k, padding, strides, rates)
-            for x, k in zip(tf.split(images, len(kernels), 3), kernels)
-        ],
-        3,
-    )
+    if padding == (0, 0):
+        padding = "VALID"
+    elif not isinstance(padding, str) and strides == rates == (1, 1):
+        padding = "SAME" if window == [2 * side + 1 for side in padding] else padding
+    if None not in sides and rates == (1, 1):
+        borders = _borders(sides, window, strides, padding)
+        if groups == 1:
+            outputs = _by_matmul(images, kernel, strides, borders)
+            if outputs is not None:
+                return outputs
+        if any(side < size for side, size in zip(sides, window, strict=True)):
+            # oneDNN has only a reference kernel for this gradient on AVX2.
+            images, padding = tf.pad(images, [(0, 0), *borders, (0, 0)]), "VALID"
+    if not isinstance(padding, str):
+        # oneDNN's gradients take no explicit padding.
+        images, padding = tf.pad(images, geometry.paddings(padding, layout)), "VALID"
 
-
-def _paddings(padding: Pair, layout: str) -> list[list[int]]:
-    spatial = [[side, side] for side in padding]
-    return [[0, 0], *spatial, [0, 0]] if layout == "NHWC" else [[0, 0], [0, 0], *spatial]
-
-
-def _block_diagonal(kernel, groups):
-    h, w, i, o = kernel.shape
-    merged = max(
-        n for n in range(1, groups + 1) if groups % n == 0 and (n == 1 or n * i <= _CHUNK_CHANNELS)
-    )
-    if merged > 1:
-        import numpy as np
-
-        mask = np.arange(merged * i)[:, None] // i == np.arange(o) // (o // groups) % merged
-        kernel = tf.tile(kernel, [1, 1, merged, 1]) * tf.constant(
-            mask.astype("float32"), kernel.dtype
+    def dense(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if rates == (1, 1):
+            return tf.nn.conv2d(images, kernel, strides, padding)
+        return tf.nn.with_space_to_batch(
+            images,
+            rates,
+            padding,
+            lambda blocks, _, mode: tf.nn.conv2d(blocks, kernel, 1, mode),
+            filter_shape=window,
         )
+
+    if groups == 1:
+        return dense(images, kernel)
+    kernels = _block_diagonal(kernel, groups)
+    return tf.concat(list(map(dense, tf.split(images, len(kernels), 3), kernels)), 3)
+
+
+def _borders(sides: list[int], window: list[int], strides: Pair, padding: Padding) -> list[Pair]:
+    """The zeros before and after the height, and before and after the width."""
+    if not isinstance(padding, str):
+        return [(pixels, pixels) for pixels in padding]
+    totals = [
+        max(size - (side % stride or stride), 0) if padding == "SAME" else 0
+        for side, size, stride in zip(sides, window, strides, strict=True)
+    ]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def _by_matmul(
+    images: tf.Tensor, kernel: tf.Tensor, strides: Pair, borders: list[Pair]
+) -> tf.Tensor | None:
+    """The convolution as matrix products, or None where the convolution op is faster."""
+    batch, height, width, channels = images.shape.as_list()
+    window = kernel.shape[:2].as_list()
+    rows, columns = (
+        (side + sum(border) - size) // stride + 1
+        for side, border, size, stride in zip(
+            (height, width), borders, window, strides, strict=True
+        )
+    )
+    if min(rows, columns) < 1:
+        raise ValueError(f"a {window} kernel does not fit in inputs of shape {images.shape}")
+    if window == [1, 1]:
+        if strides == (1, 1) and borders == [(0, 0), (0, 0)]:
+            return matmul_convolutions.pointwise(images, kernel)
+        return None
+    if min(kernel.shape[2:].as_list()) < _MANY_CHANNELS or window[0] * window[1] > 9:
+        return None
+    if (
+        images.dtype == tf.float32  # Half precision cannot bear the transforms' rounding.
+        and (window, strides, borders) == ([3, 3], (1, 1), [(1, 1), (1, 1)])
+        and min(height, width) >= 4
+        and batch is not None
+        and batch * matmul_convolutions.tile_count(height, width) * _CHANNELS_PER_TILE >= channels
+    ):
+        return matmul_convolutions.winograd(images, kernel)
+    if height * width / kernel.shape[3] + rows * columns / channels <= _TAP_OVERHEAD:
+        corner = borders[0][0], borders[1][0]
+        return matmul_convolutions.by_taps(images, kernel, strides, corner, (rows, columns))
+    return None
+
+
+def _block_diagonal(kernel: tf.Tensor, groups: int) -> list[tf.Tensor]:
+    """Splits a grouped kernel into dense ones, each for a run of groups that fills a vector.
+
+    The CPU's own grouped gradients fail without oneDNN, and crawl in bfloat16.
+    """
+    _, _, inputs, outputs = kernel.shape.as_list()
+    chunk = 16 if groups * inputs <= 256 else 32
+    merged = max(n for n in range(1, max(chunk // inputs, 1) + 1) if groups % n == 0)
+    if merged > 1:
+        group_of_input = np.arange(merged * inputs) // inputs
+        group_of_output = np.arange(outputs) // (outputs // groups) % merged
+        mask = tf.cast(group_of_input[:, None] == group_of_output, kernel.dtype)
+        kernel = tf.concat([kernel] * merged, 2) * mask
     return tf.split(kernel, groups // merged, 3)

@@ -34,6 +34,12 @@ def padding_mode(padding: str) -> str:
     return padding.upper()
 
 
+def paddings(pixels: Pair, layout: str) -> list[Pair]:
+    """What `tf.pad` takes to add `pixels` on each side of the height and of the width."""
+    spatial = [(side, side) for side in pixels]
+    return [(0, 0), *spatial, (0, 0)] if layout == "NHWC" else [(0, 0), (0, 0), *spatial]
+
+
 def check_data_format(data_format: str) -> None:
     if data_format not in ("NHWC", "NCHW"):
         raise ValueError(f"data_format must be NHWC or NCHW, not {data_format!r}")

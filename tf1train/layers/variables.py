@@ -36,7 +36,9 @@ def layer_variable(
     )
     if isinstance(collections, Mapping):
         collections = collections.get(name)
-    parts = [variable] if tf.is_tensor(variable) else list(variable)  # A partitioned one has several.
+    parts = (
+        [variable] if tf.is_tensor(variable) else list(variable)
+    )  # A partitioned one has several.
     for key in [tf.GraphKeys.MODEL_VARIABLES, *collection_keys(collections)]:
         members = tf.get_collection_ref(key)
         members.extend([part for part in parts if not any(part is known for known in members)])

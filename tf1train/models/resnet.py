@@ -3,7 +3,7 @@
 import tensorflow.compat.v1 as tf
 
 from tf1train import layers
-from tf1train.layers.geometry import channel_count
+from tf1train.layers.geometry import channel_count, paddings
 from tf1train.models.catalog import ModelSpec
 from tf1train.models.features import as_pixel, global_mean
 
@@ -88,9 +88,7 @@ def _stem(images: tf.Tensor, stem: str, *, deep: bool, layout: str) -> tf.Tensor
         features = _conv_norm(images, "conv1", 64, size, stride=stride, relu=False)
     if stem == "7x7":
         # The ReLU commutes with the pool, hides its zero padding, and has a quarter to do after it.
-        border = [[0, 0], [1, 1], [1, 1]]
-        border.insert(3 if layout == "NHWC" else 1, [0, 0])
-        features = layers.max_pool2d(tf.pad(features, border), 3)
+        features = layers.max_pool2d(tf.pad(features, paddings((1, 1), layout)), 3)
     return tf.nn.relu(features)
 
 
