@@ -1,0 +1,52 @@
+"""How a picture becomes a model's input. A run stores this, so its fields are kept for good."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+RESIZE_METHODS = ("antialias", "tf1_bilinear", "none")
+# Mean and deviation on the 0 to 255 scale, for colour and for grey.
+NORMALIZATIONS = {
+    "imagenet": {
+        3: ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+        1: ((114.495,), (57.63,)),
+    },
+    "symmetric": {3: ((127.5,) * 3, (127.5,) * 3), 1: ((127.5,), (127.5,))},
+    "unit": {3: ((0.0,) * 3, (255.0,) * 3), 1: ((0.0,), (255.0,))},
+    "raw": {3: ((0.0,) * 3, (1.0,) * 3), 1: ((0.0,), (1.0,))},
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """Evaluation scales the short side to `short_side`, takes the centre, and normalises.
+
+    `shape` is (height, width, channels). `mean` and `std` are on the 0 to 255 scale, one for
+    each channel or one for all. With `resize="none"` pictures are cropped but never scaled.
+    """
+
+    shape: tuple[int, int, int]
+    short_side: int | None = None
+    resize: str = "antialias"
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+    def __post_init__(self) -> None:
+        for name in ("shape", "mean", "std"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        if len(self.shape) != 3 or min(self.shape) < 1 or self.shape[2] not in (1, 3):
+            raise ValueError(f"shape must be (height, width, 1 or 3), not {self.shape}.")
+        if self.short_side is not None and self.short_side < min(self.shape[:2]):
+            raise ValueError(f"A short side of {self.short_side} is too small for {self.shape}.")
+        if self.resize not in RESIZE_METHODS:
+            raise ValueError(f"resize must be one of {RESIZE_METHODS}, not {self.resize!r}.")
+        if {len(self.mean), len(self.std)} - {1, self.shape[2]} or min(self.std) <= 0:
+            raise ValueError("mean and std need a value for each channel, and std must be above 0.")
+
+    def to_json(self) -> dict[str, Any]:
+        fields = dataclasses.asdict(self)
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in fields.items()}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Preprocessing":
+        return cls(**fields)
