@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from tf1train._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from tf1train import data, layers, models, ops, optimizers
+    from tf1train import classic, data, layers, models, ops, optimizers
+    from tf1train.checkpoints.loading import warm_start
     from tf1train.ops import (
         grid_sample,
         invert_affine,
@@ -13,10 +14,30 @@ if TYPE_CHECKING:
         thin_plate_spline,
         transform_points,
     )
+    from tf1train.session.every import Every
+    from tf1train.session.manager import SessionManager
+    from tf1train.summaries.average import AverageSummary
+    from tf1train.towers.cluster import Cluster
+    from tf1train.towers.gradients import average_gradients
+    from tf1train.towers.prefetcher import Prefetcher
+    from tf1train.towers.towers import Towers
+    from tf1train.training.loop import Hook
+    from tf1train.training.run_epoch import run_epoch
+    from tf1train.training.trainer import Trainer
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AverageSummary",
+    "Cluster",
+    "Every",
+    "Hook",
+    "Prefetcher",
+    "SessionManager",
+    "Towers",
+    "Trainer",
+    "average_gradients",
+    "classic",
     "data",
     "grid_sample",
     "invert_affine",
@@ -24,23 +45,37 @@ __all__ = [
     "models",
     "ops",
     "optimizers",
+    "run_epoch",
     "spatial_transformer",
     "thin_plate_spline",
     "transform_points",
+    "warm_start",
 ]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
+        "AverageSummary": "summaries.average",
+        "Cluster": "towers.cluster",
+        "Every": "session.every",
+        "Hook": "training.loop",
+        "Prefetcher": "towers.prefetcher",
+        "SessionManager": "session.manager",
+        "Towers": "towers.towers",
+        "Trainer": "training.trainer",
+        "average_gradients": "towers.gradients",
+        "classic": "classic",
         "data": "data",
+        "grid_sample": "ops",
+        "invert_affine": "ops",
         "layers": "layers",
         "models": "models",
         "ops": "ops",
         "optimizers": "optimizers",
-        "grid_sample": "ops",
-        "invert_affine": "ops",
+        "run_epoch": "training.run_epoch",
         "spatial_transformer": "ops",
         "thin_plate_spline": "ops",
         "transform_points": "ops",
+        "warm_start": "checkpoints.loading",
     },
 )

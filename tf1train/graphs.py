@@ -1,0 +1,55 @@
+"""Graph bookkeeping that lets towers, inputs and sessions meet without importing each other."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import tensorflow.compat.v1 as tf
+
+# Keys that are not strings stay out of exported meta graphs, which cannot hold Python objects.
+RUNNERS = ("tf1train", "runners")
+# State that a checkpoint may lack, such as optimizer slots. It then starts afresh.
+OPTIONAL_VARIABLES = ("tf1train", "optional_variables")
+# Variables with one row a host. The rows are gathered before a save; with another number of hosts,
+# each starts from the mean of the stored rows.
+PER_HOST_VARIABLES = ("tf1train", "per_host_variables")
+# In the text of the error with which an interrupted runner fails a `Session.run`.
+INPUT_STOPPED = "The input was stopped"
+
+
+class Runner(Protocol):
+    """Threads that feed a graph. `SessionManager` finds them in the `RUNNERS` collection."""
+
+    autostart: bool
+
+    def start(self, sess: tf.Session) -> None: ...
+
+    def interrupt(self) -> None:
+        """Fails a `Session.run` that waits for input. Any thread may call this."""
+
+    def stop(self) -> None: ...
+
+    def raise_error(self) -> None:
+        """Raises the feeder's error, if a consumer has run into it."""
+
+
+def ancestors(tensors: Iterable[Any]) -> set[tf.Operation]:
+    """Every op that runs when `tensors` are fetched."""
+    pending = [item if isinstance(item, tf.Operation) else item.op for item in tensors]
+    found = set(pending)
+    while pending:
+        op = pending.pop()
+        fresh = {*(tensor.op for tensor in op.inputs), *op.control_inputs} - found
+        found |= fresh
+        pending.extend(fresh)
+    return found
+
+
+def all_finite(tensors: Iterable[Any]) -> tf.Tensor:
+    """True if no tensor holds a NaN or an infinity."""
+    checks = [tf.constant(True)]
+    for item in tensors:
+        tensor = item.values if isinstance(item, tf.IndexedSlices) else item
+        if tensor.dtype.is_floating:
+            with tf.device(tensor.device):
+                checks.append(tf.reduce_all(tf.is_finite(tensor)))
+    return tf.reduce_all(checks)

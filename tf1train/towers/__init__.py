@@ -1,0 +1,1 @@
+"""One model on several devices. Nothing here knows about images."""

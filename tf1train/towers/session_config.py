@@ -1,0 +1,33 @@
+"""The session options that suit a set of towers on this machine."""
+
+import os
+from collections.abc import Sequence
+
+import tensorflow.compat.v1 as tf
+
+from tf1train.towers.devices import is_gpu
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def session_config(devices: Sequence[str], gpu_memory_fraction: float | None) -> tf.ConfigProto:
+    config = tf.ConfigProto(allow_soft_placement=True)
+    if is_gpu(devices[0]):
+        config.gpu_options.allow_growth = True
+        if gpu_memory_fraction is not None:
+            config.gpu_options.per_process_gpu_memory_fraction = gpu_memory_fraction
+        return config
+    config.device_count["CPU"] = len(devices)
+    config.device_count["GPU"] = 0
+    # Towers side by side keep the cores busier than one op spread over all of them.
+    cores = usable_cores()
+    side_by_side = min(len(devices), cores)
+    config.inter_op_parallelism_threads = side_by_side
+    config.intra_op_parallelism_threads = 1 if side_by_side == cores else cores
+    # The shared pool would keep the size that the process's first session gave it.
+    config.use_per_session_threads = True
+    return config
