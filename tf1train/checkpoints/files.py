@@ -1,0 +1,148 @@
+"""One checkpoint as files on disk: a V2 bundle, or the single file or shards of V1."""
+
+import contextlib
+import dataclasses
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf1train.errors import CheckpointError
+
+STATE_FILE = "checkpoint"
+_BUNDLE_FILE = re.compile(r"(.+)\.(?:index|data-\d{5}-of-\d{5})")
+_V1_SHARD = re.compile(r"-\d{5}-of-\d{5}$")
+_V1_NAME = re.compile(r".+\.ckpt(-\d+)?")
+_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
+
+
+class DamagedCheckpointError(CheckpointError):
+    """The files are there, but truncated, corrupt or incomplete."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    prefix: Path
+    files: tuple[Path, ...]
+
+    @property
+    def step(self) -> int | None:
+        """The last number in the name."""
+        numbers = re.findall(r"\d+", self.prefix.name)
+        return int(numbers[-1]) if numbers else None
+
+    def variables(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        """The shape and the TensorFlow type of each variable."""
+        with self._reader() as reader:
+            types = reader.get_variable_to_dtype_map()
+            shapes = reader.get_variable_to_shape_map()
+            return {name: (tuple(shapes[name]), types[name]) for name in sorted(shapes)}
+
+    def read(self) -> dict[str, np.ndarray]:
+        """Every variable's value. Reading a V2 bundle verifies its checksums."""
+        with self._reader() as reader:
+            return {
+                name: np.asarray(reader.get_tensor(name))
+                for name, dtype in reader.get_variable_to_dtype_map().items()
+                if dtype.is_numpy_compatible
+            }
+
+    @contextlib.contextmanager
+    def readable_prefix(self) -> Iterator[str]:
+        """A prefix for TensorFlow, which takes any path as a glob pattern."""
+        sharded = any(_V1_SHARD.search(f.name) and ".data-" not in f.name for f in self.files)
+        pattern = "-?????-of-?????" if sharded else ""
+        if not re.search(r"[][*?\\]", str(self.prefix)):
+            yield f"{self.prefix}{pattern}"
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for file in self.files:
+                Path(folder, "ckpt" + file.name[len(self.prefix.name) :]).symlink_to(file)
+            yield os.path.join(folder, "ckpt" + pattern)
+
+    @contextlib.contextmanager
+    def _reader(self) -> Iterator[Any]:
+        import tensorflow.compat.v1 as tf
+
+        try:
+            with self.readable_prefix() as prefix:
+                reader = tf.train.NewCheckpointReader(prefix)
+                # A corrupt index reads as an empty one.
+                if not reader.get_variable_to_shape_map():
+                    raise ValueError("its index lists no variable")
+                yield reader
+        except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
+            cause = str(getattr(error, "message", error)).strip().partition("\n")[0]
+            raise DamagedCheckpointError(f"{self.prefix} is damaged ({cause})") from error
+
+
+def list_checkpoints(folder: Path, *, also: str | None = None) -> list[Checkpoint]:
+    """The checkpoints in `folder`, damaged ones included, oldest first.
+
+    Only files whose names suggest one are opened to see if they are V1 checkpoints; `also` adds a
+    name to those.
+    """
+    folder = Path(os.path.abspath(folder))
+    names = set(os.listdir(folder)) if folder.is_dir() else set()
+    announced = announced_name(folder)
+    groups: dict[str, list[Path]] = {}
+    for name in sorted(names):
+        stem = _V1_SHARD.sub("", name)
+        if name.startswith("."):
+            continue
+        if bundle := _BUNDLE_FILE.fullmatch(name):
+            groups.setdefault(bundle[1], []).append(folder / name)
+        elif (_V1_NAME.fullmatch(stem) and (folder / name).is_file()) or (
+            (stem in (also, announced) or f"{stem}.meta" in names or "model" in stem.lower())
+            and _is_table(folder / name)
+        ):
+            groups.setdefault(stem, []).append(folder / name)
+
+    def age(checkpoint: Checkpoint) -> tuple[int, bool, float]:
+        modified = 0.0
+        with contextlib.suppress(OSError):
+            modified = checkpoint.files[-1].stat().st_mtime
+        step = -1 if checkpoint.step is None else checkpoint.step
+        return step, checkpoint.prefix.name == announced, modified
+
+    return sorted((Checkpoint(folder / n, tuple(files)) for n, files in groups.items()), key=age)
+
+
+def checkpoint_at(path: Path) -> Checkpoint | None:
+    """The checkpoint that has `path` as its prefix or as one of its files."""
+    bundle = _BUNDLE_FILE.fullmatch(path.name)
+    name = bundle[1] if bundle else _V1_SHARD.sub("", path.name.removesuffix(".meta"))
+    found = [c for c in list_checkpoints(path.parent, also=name) if c.prefix.name == name]
+    return found[0] if found else None
+
+
+def announced_name(folder: Path) -> str | None:
+    """The newest checkpoint's name by the `checkpoint` file, which may be from another machine."""
+    try:
+        text = (folder / STATE_FILE).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return None
+    found = re.search(r'^model_checkpoint_path: *"(.+)"', text, re.MULTILINE)
+    return re.split(r"[/\\]", found[1])[-1] if found else None
+
+
+def looks_like_checkpoint(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a checkpoint's prefix, one of its files, or a folder that holds one."""
+    place = Path(path)
+    if place.name == STATE_FILE and place.is_file():
+        place = place.parent
+    found = list_checkpoints(place) if place.is_dir() else [checkpoint_at(place)]
+    return any(".data-" in f.name or _is_table(f) for c in found if c for f in c.files)
+
+
+def _is_table(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            file.seek(-len(_TABLE_MAGIC), os.SEEK_END)
+            return file.read() == _TABLE_MAGIC
+    except OSError:
+        return False

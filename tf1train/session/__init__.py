@@ -1,0 +1,1 @@
+"""A session from its start or restore to its clean stop."""

@@ -1,0 +1,1 @@
+"""The one training loop, the one evaluation pass, and their front ends."""

@@ -1,0 +1,104 @@
+"""The one loop: a single `Session.run` a step, for the update and whatever the due hooks want."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from tf1train.errors import DivergenceError
+from tf1train.session.every import Every
+from tf1train.session.manager import SessionManager
+
+
+@dataclasses.dataclass
+class LoopState:
+    """What a hook sees."""
+
+    sess: tf.Session
+    manager: SessionManager
+    # The global step: how many steps are done, counted across restarts.
+    step: int
+    # The trace of the last step, if a due hook asked for one.
+    run_metadata: tf.RunMetadata | None = None
+
+
+class Hook:
+    """Work that goes with some steps: those at which `every` is due, or all if it is None."""
+
+    every: Every | None = None
+    # Whether its steps are traced into `state.run_metadata`.
+    traces = False
+
+    def __init__(self, every: Every | None = None) -> None:
+        self.every = every
+
+    def begin(self, state: LoopState) -> None:
+        """Runs once before the first step."""
+
+    def fetches(self) -> Any:
+        """A nest of tensors and ops to run together with a due step."""
+        return ()
+
+    def after_step(self, state: LoopState, values: Any) -> None:
+        """Runs after a due step, with the values of `fetches`."""
+
+    def end(self, state: LoopState) -> None:
+        """Runs once after the last step, also after a requested stop, but not after an error."""
+
+
+class DivergenceGuard(Hook):
+    """Stops the run, unsaved, when the tensor `diverged` is true. Put it before other hooks."""
+
+    def __init__(self, diverged: tf.Tensor) -> None:
+        super().__init__()
+        self._diverged = diverged
+
+    def fetches(self) -> tf.Tensor:
+        return self._diverged
+
+    def after_step(self, state: LoopState, values: Any) -> None:
+        if values:
+            cause = (
+                "No update has been made yet, so check the input, the labels and any loaded weights."
+                if state.step == 1
+                else "The learning rate is probably too high, or the input holds such values."
+            )
+            raise DivergenceError(
+                f"Training diverged at step {state.step}: the loss or its gradient is NaN or "
+                f"infinite. {cause} No checkpoint holds the result."
+            )
+
+
+def run_step(state: LoopState, train_op: tf.Operation, hooks: Sequence[Hook]) -> None:
+    """Runs `train_op`, which must add one to the global step, and the hooks that are then due."""
+    due = [hook for hook in hooks if hook.every is None or hook.every.due(state.step + 1)]
+    traced = any(hook.traces for hook in due)
+    state.run_metadata = tf.RunMetadata() if traced else None
+    _, results = state.sess.run(
+        [train_op, [hook.fetches() for hook in due]],
+        options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE) if traced else None,
+        run_metadata=state.run_metadata,
+    )
+    state.step += 1
+    for hook, values in zip(due, results, strict=True):
+        hook.after_step(state, values)
+        if hook.every:
+            hook.every.restart()
+
+
+def run_loop(
+    state: LoopState,
+    train_op: tf.Operation,
+    hooks: Sequence[Hook],
+    *,
+    finished: Callable[[], bool],
+) -> None:
+    """Steps until `finished()`, a requested stop, or the end of the input."""
+    for hook in hooks:
+        hook.begin(state)
+    with state.manager.until_input_ends():
+        while not state.manager.should_stop(state.step) and not finished():
+            run_step(state, train_op, hooks)
+    for hook in hooks:
+        hook.end(state)
