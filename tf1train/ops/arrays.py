@@ -47,15 +47,13 @@ def warp_affine(
             f"and {len(theta)} in theta."
         )
     output = np.empty((len(images), height, width, images.shape[3]), element)
-    cpu_module().sample(
-        np.require(images, element, "CA"),
-        theta.reshape(-1, 2, 3),
-        output,
+    kernels = cpu_module().Kernels(
         element=ELEMENTS.index(element),
         padding=options.PADDINGS.index(padding),
         align_corners=bool(align_corners),
         threads=num_threads or usable_cores(),
     )
+    kernels.sample(np.require(images, element, "CA"), theta.reshape(-1, 2, 3), output)
     return np.rint(output, out=output).astype(np.uint8) if images.dtype == np.uint8 else output
 
 

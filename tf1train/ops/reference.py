@@ -55,7 +55,7 @@ def _neighbours(
     valid = tf.is_finite(position)
     position = _where(valid, position, 0)
     if padding == "zeros":
-        valid &= (position >= -1) & (position < last + 1)
+        valid &= (position > -1) & (position < last + 1)
         position = _where(valid, position, 0)
     else:
         if padding == "legacy":

@@ -1,0 +1,141 @@
+// Kernels for any number of channels, one pixel at a time with vectors across its channels.
+#pragma once
+
+#include "sampler/cpu/formats.h"
+#include "sampler/cpu/taps.h"
+
+namespace tf1train::cpu {
+namespace {
+
+// Its methods mean what Narrow's do. L, a power of two, is the most channels taken at once.
+template <class Format, int L>
+class Wide {
+ public:
+  using Stored = typename Format::Stored;
+  using Real = typename Format::Real;
+  static constexpr int32_t kOutsideOffset = kNowhere;
+
+  explicit Wide(const Problem& p)
+      : channels_(p.channels),
+        right_(p.width > 1 ? p.channels : 0),
+        row_step_(p.height > 1 ? int32_t(p.width) : 0) {}
+
+  void sample(const Taps<Real>& taps, const Stored* image, Stored* out, int64_t) const {
+    const Wide self = *this;
+    for (int i = 0, count = taps.count; i < count; ++i, out += self.channels_) {
+      self.prefetch(taps, i, image);
+      if (taps.offset[i] == kNowhere) {
+        self.each_piece([&](auto n, int64_t c) { store(out + c, Vec<Stored, n()>{}); });
+        continue;
+      }
+      const Stored* pixel = image + taps.offset[i] * self.channels_;
+      const Real left = taps.x[0][i], right = taps.x[1][i];
+      const Real top = taps.y[0][i], bottom = taps.y[1][i];
+      self.each_piece([&](auto n, int64_t c) {
+        constexpr int N = n();
+        const auto value = blend(self.template corners<N>(pixel + c), left, right, top, bottom);
+        store(out + c, Format::template round<N>(value));
+      });
+    }
+  }
+
+  void dot(const Taps<Real>& taps, const Stored* image, const Stored* grad, int64_t,
+           Dots<Real>& dots) const {
+    const Wide self = *this;
+    for (int i = 0, count = taps.count; i < count; ++i, grad += self.channels_) {
+      self.prefetch(taps, i, image);
+      Corners<Real> sums{};
+      if (taps.offset[i] != kNowhere) {
+        const Stored* pixel = image + taps.offset[i] * self.channels_;
+        sums = self.template dot_from<L>(0, pixel, grad, Corners<Vec<Real, L>>{});
+      }
+      dots.top_left[i] = sums.top_left;
+      dots.top_right[i] = sums.top_right;
+      dots.bottom_left[i] = sums.bottom_left;
+      dots.bottom_right[i] = sums.bottom_right;
+    }
+  }
+
+  void scatter(const Taps<Real>& taps, const Stored* grad, int64_t, Band band, Real* image) const {
+    const Wide self = *this;
+    for (int i = 0, count = taps.count; i < count; ++i, grad += self.channels_) {
+      self.prefetch(taps, i, image);
+      for (int k = 0; k < 2; ++k) {
+        const int32_t offset = taps.offset[i] + k * self.row_step_;
+        if (!band.holds(offset)) continue;
+        Real* pixel = image + offset * self.channels_;
+        const Real left = taps.y[k][i] * taps.x[0][i], right = taps.y[k][i] * taps.x[1][i];
+        self.each_piece([&](auto n, int64_t c) {
+          using V = Vec<Real, n()>;
+          const V g = load_widened<Format, n()>(grad + c);
+          store(pixel + c, load<V>(pixel + c) + g * left);
+          store(pixel + self.right_ + c, load<V>(pixel + self.right_ + c) + g * right);
+        });
+      }
+    }
+  }
+
+ private:
+  // Covers the channels with whole vectors and then ever shorter ones, so nothing is masked.
+  template <int N = L, class Function>
+  SAMPLER_INLINE void each_piece(Function function, int64_t c = 0) const {
+    if constexpr (N == L) {
+      for (; c + N <= channels_; c += N) function(Int<N>{}, c);
+      if (c == channels_) return;
+    } else if (channels_ & N) {
+      function(Int<N>{}, c);
+      c += N;
+    }
+    if constexpr (N > 1) each_piece<N / 2>(function, c);
+  }
+
+  template <int N>
+  SAMPLER_INLINE Corners<Vec<Real, N>> corners(const Stored* top) const {
+    const Stored* bottom = top + row_step_ * channels_;
+    return {load_widened<Format, N>(top), load_widened<Format, N>(top + right_),
+            load_widened<Format, N>(bottom), load_widened<Format, N>(bottom + right_)};
+  }
+
+  // Adds the channels from `c` on to the sums. Each halving of the sums takes in a shorter piece.
+  template <int N, class V>
+  SAMPLER_INLINE Corners<Real> dot_from(int64_t c, const Stored* pixel, const Stored* grad,
+                                        Corners<V> sums) const {
+    while (N == L ? c + N <= channels_ : channels_ & N) {
+      const auto g = load_widened<Format, N>(grad + c);
+      const auto pixels = corners<N>(pixel + c);
+      sums.top_left += g * pixels.top_left;
+      sums.top_right += g * pixels.top_right;
+      sums.bottom_left += g * pixels.bottom_left;
+      sums.bottom_right += g * pixels.bottom_right;
+      c += N;
+      if (N < L) break;
+    }
+    if constexpr (N == 1) {
+      return sums;
+    } else {
+      const Corners<Vec<Real, N / 2>> halves{
+          fold<Real, N>(sums.top_left), fold<Real, N>(sums.top_right),
+          fold<Real, N>(sums.bottom_left), fold<Real, N>(sums.bottom_right)};
+      return dot_from<N / 2>(c, pixel, grad, halves);
+    }
+  }
+
+  // A rotated row crosses the image in a way that the hardware's prefetcher does not follow.
+  template <class T>
+  SAMPLER_INLINE void prefetch(const Taps<Real>& taps, int i, const T* image) const {
+    constexpr int kAhead = 8, kLine = 64;
+    if (i + kAhead >= taps.count || taps.offset[i + kAhead] == kNowhere) return;
+    const T* top = image + taps.offset[i + kAhead] * channels_;
+    for (int64_t c = 0; c < right_ + channels_; c += kLine / sizeof(T)) {
+      __builtin_prefetch(top + c);
+      __builtin_prefetch(top + row_step_ * channels_ + c);
+    }
+  }
+
+  int64_t channels_;
+  int64_t right_;     // In elements.
+  int32_t row_step_;  // In pixels.
+};
+
+}  // namespace
+}  // namespace tf1train::cpu

@@ -1,0 +1,49 @@
+"""Builds the native sampler during `pip install`. BUILD.md describes the settings."""
+
+import os
+import pathlib
+import sys
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# Build front ends keep the source folder off the path.
+sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent))
+import native_build
+
+MODULE = "tf1train.ops._sampler_cpu"
+LIBRARY = "tf1train.ops.libsampler_ops"
+
+
+class BuildNative(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        # TensorFlow loads the op library, so it takes no Python ABI tag.
+        if fullname.rpartition(".")[2] == LIBRARY.rpartition(".")[2]:
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
+    def build_extensions(self) -> None:
+        native_build.build(
+            module=pathlib.Path(self.get_ext_fullpath(MODULE)),
+            library=pathlib.Path(self.get_ext_fullpath(LIBRARY)),
+        )
+
+    def copy_extensions_to_source(self) -> None:
+        for built, in_source in self.get_output_mapping().items():
+            native_build.install(pathlib.Path(built), pathlib.Path(in_source))
+
+
+native = native_build.is_possible()
+setup(
+    ext_modules=[Extension(name, sources=[]) for name in (MODULE, LIBRARY)] if native else [],
+    cmdclass={"build_ext": BuildNative},
+    install_requires=[
+        native_build.tensorflow_requirement(pinned=native),
+        "absl-py",
+        "numpy",
+        "pillow",
+        "pybind11",
+        "six",
+        "tqdm",
+    ],
+)
