@@ -18,11 +18,11 @@ from tf1train.checkpoints.files import (
 )
 from tf1train.checkpoints.finding import first_readable
 from tf1train.checkpoints.retention import Retention
+from tf1train.checkpoints.run_config import CONFIG_FILE
 from tf1train.errors import CheckpointError
 
 logger = logging.getLogger(__name__)
 
-CONFIG_FILE = "config.json"
 _STAGING = ".saving"
 _DAMAGED = "damaged"
 # Put before our name for a checkpoint when another program's checkpoint has that name.
@@ -63,7 +63,7 @@ class CheckpointStore:
 
     def recover(self) -> tuple[Checkpoint, dict[str, np.ndarray]] | None:
         """The newest checkpoint that reads whole, or None in a folder that has none."""
-        present = sorted(reversed(list_checkpoints(self._folder)), key=self.is_inherited)
+        present = sorted(list_checkpoints(self._folder)[::-1], key=self.is_inherited)
         if not present:
             return None
         try:

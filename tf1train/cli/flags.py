@@ -1,16 +1,19 @@
 """One command's absl flags: grouped help, and errors that suggest the right spelling."""
 
+import contextlib
 import difflib
 import math
 import shutil
 import textwrap
 import types
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from absl import flags as absl_flags
 
 from tf1train.errors import UserError
+
+_Number = TypeVar("_Number", int, float)
 
 
 class FlagError(UserError):
@@ -22,6 +25,23 @@ class Options(types.SimpleNamespace):
 
     arguments: list[str]
     given: set[str]
+
+
+def numbers(options: Options, name: str, kind: Callable[[str], _Number]) -> list[_Number]:
+    """The values of a list flag, none of them negative."""
+    texts = getattr(options, name) or []
+    with contextlib.suppress(ValueError):
+        values = [kind(text) for text in texts]
+        if all(0 <= value < math.inf for value in values):
+            return values
+    expected = "whole numbers" if kind is int else "numbers"
+    raise FlagError(f"--{name} takes {expected} from 0 up, with commas, not {','.join(texts)}.")
+
+
+def names_defined_by(define: Callable[["Flags"], None]) -> list[str]:
+    flags = Flags()
+    define(flags)
+    return flags.names()
 
 
 class Flags:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import tf1train
+from tf1train import data
 from tf1train.cli.flags import FlagError, Flags
 from tf1train.errors import UserError
 
@@ -47,6 +48,8 @@ def run(argv: Sequence[str]) -> int:
         return _dispatch(argv)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except SystemExit as request:
+        return request.code if isinstance(request.code, int) else 1
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except Exception as error:
@@ -87,6 +90,8 @@ def _dispatch(argv: Sequence[str]) -> int:
 def _describe(error: Exception) -> str:
     if isinstance(error, UserError | OSError):
         return str(error)
+    if bad_example := data.explain(error):
+        return str(bad_example)
     # A TensorFlow error's text goes on with the stack that built the op.
     lines = str(getattr(error, "message", error)).strip().splitlines() or [""]
     cause = next((line for line in lines if "Graph execution error" not in line), lines[0])

@@ -30,9 +30,10 @@ _READ_ONLY_OPS = {"VarHandleOp", "VariableV2", "ReadVariableOp", "FIFOQueueV2", 
 class SessionManager:
     """Initialises or restores the default graph, runs its input threads, saves, and stops cleanly.
 
-    Create it after the graph is built. Checkpoints and summaries go to `logdir`; None keeps none.
-    Saves happen between steps, inside `should_stop`, and once more at the end. `towers` supplies
-    the session's options and hosts; `config` replaces the options.
+    Create it after the graph is built. Checkpoints and summaries go to `logdir`, the latter in its
+    subfolder `summary_dir`; None keeps none. Saves happen between steps, inside `should_stop`, and
+    once more at the end. `towers` supplies the session's options and hosts; `config` replaces the
+    options.
 
     The newest `max_to_keep` checkpoints stay (None keeps all), as do the one with the best score
     and those of `permanent_steps`. `init_fn(sess)` runs after initialisation when nothing is
@@ -49,7 +50,9 @@ class SessionManager:
         init_fn: Callable[[tf.Session], object] | None = None,
         save_secs: float | None = 600,
         save_steps: int | None = None,
+        save_at: Iterable[int] = (),
         summary_secs: float | None = 120,
+        summary_dir: str = "",
         max_to_keep: int | None = 20,
         permanent_steps: Iterable[int] = (),
         checkpoint_name: str = "model.ckpt-{step}",
@@ -72,7 +75,8 @@ class SessionManager:
         self.restored_from: Path | None = None
         self._config = config or (towers.session_config() if towers else None)
         self._init_fn = init_fn
-        self._saves = Every(steps=save_steps, secs=save_secs)
+        self._saves = Every(steps=save_steps, secs=save_secs, at=save_at)
+        self._summary_dir = summary_dir
         self._summaries = Every(secs=summary_secs)
         self._store_options = (checkpoint_name, max_to_keep, list(permanent_steps))
         self._resume, self._scope_map, self._exclude_scopes = resume, scope_map, exclude_scopes
@@ -161,6 +165,8 @@ class SessionManager:
         self, sess: tf.Session, *, score: float | None = None, permanent: bool = False
     ) -> Path | None:
         """Saves now, and returns the prefix. The checkpoint with the highest `score` is kept."""
+        if self._store is None and self.cluster.size == 1:
+            return None
         step = self._state.step(sess)
         # A loop that never advances the global step still changes the variables.
         if step != self._saved_step or step == 0:
@@ -214,7 +220,7 @@ class SessionManager:
             logger.info("Restored step %d from %s.", step, self.restored_from)
         if self.logdir and self._store:
             self._store.begin(step, overwrite=not self._resume)
-            self.summary_writer = EventWriter(self.logdir, step)
+            self.summary_writer = EventWriter(self.logdir / self._summary_dir, step)
             stack.callback(self.summary_writer.close)
             if not recovered:
                 self.summary_writer.add_graph(self.graph)
@@ -250,6 +256,7 @@ class SessionManager:
 
     def _rescue(self, sess: tf.Session, error: Exception) -> None:
         """Saves the work so far, unless the error may have struck in the middle of an update."""
+        # A feeder's error is raised while the step's own is handled, and comes before any update.
         mid_step = isinstance(error, tf.errors.OpError) and error.__context__ is None
         if self.cluster.size == 1 and not mid_step and self._state.step(sess) != self._saved_step:
             try:

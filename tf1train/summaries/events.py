@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
-from tf1train.checkpoints.disk import write_error
+from tf1train.checkpoints.disk import write_error, writing
 
 
 def scalars(values: Mapping[str, float]) -> tf.Summary:
@@ -21,6 +21,8 @@ class EventWriter:
 
     def __init__(self, folder: Path, step: int) -> None:
         self._folder = folder
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
         # TensorBoard reads files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         self._path = folder / f"events.out.tfevents.{seconds}.{nanoseconds:09d}"

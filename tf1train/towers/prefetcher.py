@@ -67,6 +67,10 @@ class Prefetcher:
         self.batches: list[Any] = self._staging.batches
         tf.add_to_collection(RUNNERS, self)
 
+    @property
+    def is_running(self) -> bool:
+        return self._running
+
     @contextlib.contextmanager
     def running(self, sess: tf.Session) -> Iterator[None]:
         """Feeds from the beginning of the source for the length of the block."""

@@ -1,7 +1,7 @@
 """The one loop: a single `Session.run` a step, for the update and whatever the due hooks want."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -17,10 +17,12 @@ class LoopState:
 
     sess: tf.Session
     manager: SessionManager
-    # The global step: how many steps are done, counted across restarts.
+    # How many steps are done, counted across restarts.
     step: int
     # The trace of the last step, if a due hook asked for one.
     run_metadata: tf.RunMetadata | None = None
+    # Steps of other trainers in the session. With `step`, they make the global step.
+    other_steps: int = 0
 
 
 class Hook:
@@ -39,6 +41,10 @@ class Hook:
     def fetches(self) -> Any:
         """A nest of tensors and ops to run together with a due step."""
         return ()
+
+    def feeds(self) -> Mapping[Any, Any]:
+        """Its part of a due step's `feed_dict`."""
+        return {}
 
     def after_step(self, state: LoopState, values: Any) -> None:
         """Runs after a due step, with the values of `fetches`."""
@@ -60,7 +66,7 @@ class DivergenceGuard(Hook):
     def after_step(self, state: LoopState, values: Any) -> None:
         if values:
             cause = (
-                "No update has been made yet, so check the input, the labels and any loaded weights."
+                "This was the first step, so check the input, the labels and any loaded weights."
                 if state.step == 1
                 else "The learning rate is probably too high, or the input holds such values."
             )
@@ -77,6 +83,7 @@ def run_step(state: LoopState, train_op: tf.Operation, hooks: Sequence[Hook]) ->
     state.run_metadata = tf.RunMetadata() if traced else None
     _, results = state.sess.run(
         [train_op, [hook.fetches() for hook in due]],
+        {key: value for hook in due for key, value in hook.feeds().items()},
         options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE) if traced else None,
         run_metadata=state.run_metadata,
     )
@@ -98,7 +105,7 @@ def run_loop(
     for hook in hooks:
         hook.begin(state)
     with state.manager.until_input_ends():
-        while not state.manager.should_stop(state.step) and not finished():
+        while not state.manager.should_stop(state.step + state.other_steps) and not finished():
             run_step(state, train_op, hooks)
     for hook in hooks:
         hook.end(state)
