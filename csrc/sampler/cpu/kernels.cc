@@ -1,6 +1,7 @@
 #include "sampler/cpu/kernels.h"
 
 #include "sampler/cpu/narrow.h"
+#include "sampler/cpu/prefetch.h"
 #include "sampler/cpu/wide.h"
 
 namespace tf1train::cpu {
@@ -38,11 +39,10 @@ void sample(Path path, const Problem& p, Span span, const void* images, void* ou
   const Stored* image = input_image(p, span, static_cast<const Stored*>(images));
   Stored* out = output_image(p, span, static_cast<Stored*>(outputs));
   const Locator<Real> locator(p, span.image, Path::kOutsideOffset);
-  Taps<Real> taps;
-  for (int64_t at = span.begin; at < span.end; at += kChunk) {
-    locator.template fill<false>(at, span.end, taps);
-    path.sample(taps, image, out + at * p.channels, (span.end - at) * p.channels);
-  }
+  const NextImage next(p, span.image, image);
+  locator.template for_each_chunk<false>(span.begin, span.end, [&](const auto& taps, int64_t at) {
+    path.sample(taps, next.from(at), image, out + at * p.channels, (span.end - at) * p.channels);
+  });
 }
 
 template <class Real>
@@ -62,12 +62,12 @@ void images_grad(Path path, const Problem& p, Span rows, const void* grads, void
   const Band band{uint32_t(rows.begin * p.width), uint32_t((rows.end - rows.begin) * p.width)};
   std::memset(image + band.first * p.channels, 0, band.count * p.channels * sizeof(Real));
   const Locator<Real> locator(p, rows.image, kNowhere);
-  Taps<Real> taps;
-  for (int64_t at = 0, end = p.out_height * p.out_width; at < end; at += kChunk) {
-    locator.template fill<false>(at, end, taps);
-    if (!touches(taps, band, int32_t(p.width))) continue;
-    path.scatter(taps, grad + at * p.channels, (end - at) * p.channels, band, image);
-  }
+  const NextImage next(p, rows.image, image);
+  const int64_t end = p.out_height * p.out_width;
+  locator.template for_each_chunk<false>(0, end, [&](const auto& taps, int64_t at) {
+    if (!touches(taps, band, int32_t(p.width))) return;
+    path.scatter(taps, next.from(at), grad + at * p.channels, (end - at) * p.channels, band, image);
+  });
 }
 
 // Turns Dots into the gradient of the pixel coordinates, and that into the grid's or theta's.
@@ -141,18 +141,17 @@ void coordinates_grad(Path path, const Problem& p, Span span, const void* grads,
   const Stored* grad = output_image(p, span, static_cast<const Stored*>(grads));
   const Locator<Real> locator(p, span.image, Path::kOutsideOffset);
   Chain<Real> chain(locator.geometry());
-  Taps<Real> taps;
   Dots<Real> dots;
-  for (int64_t at = span.begin; at < span.end; at += kChunk) {
-    locator.template fill<true>(at, span.end, taps);
-    path.dot(taps, image, grad + at * p.channels, (span.end - at) * p.channels, dots);
+  const NextImage next(p, span.image, image);
+  locator.template for_each_chunk<true>(span.begin, span.end, [&](const auto& taps, int64_t at) {
+    path.dot(taps, next.from(at), image, grad + at * p.channels, (span.end - at) * p.channels, dots);
     if (p.affine) {
       chain.add_to_theta(taps, dots);
     } else {
       const int64_t point = span.image * p.out_height * p.out_width + at;
       chain.write_grid(taps, dots, static_cast<Real*>(out) + 2 * point);
     }
-  }
+  });
   if (p.affine) chain.write_theta(static_cast<double*>(out));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/cpu/formats.h"
+#include "sampler/cpu/prefetch.h"
 #include "sampler/cpu/taps.h"
 
 namespace tf1train::cpu {
@@ -19,10 +20,11 @@ class Narrow {
   explicit Narrow(const Problem& p) : width_(int32_t(p.width)) {}
 
   // `room` is the number of elements from `out` that this task may write.
-  void sample(const Taps<Real>& taps, const Stored* image, Stored* out, int64_t room) const {
+  void sample(const Taps<Real>& taps, NextImage next, const Stored* image, Stored* out, int64_t room) const {
     const Stored* next_row = image + int64_t{width_} * C;
     const int count = taps.count;
     for (int i = 0; i < count; i += kPixels) {
+      look_ahead(taps, i, next, image, next_row, out);
       const V left = spread(taps.x[0] + i), right = spread(taps.x[1] + i);
       const V value = blend(corners(image, next_row, taps.offset + i), left, right,
                             spread(taps.y[0] + i), spread(taps.y[1] + i));
@@ -31,31 +33,25 @@ class Narrow {
     }
   }
 
-  void dot(const Taps<Real>& taps, const Stored* image, const Stored* grad, int64_t room,
+  void dot(const Taps<Real>& taps, NextImage next, const Stored* image, const Stored* grad, int64_t room,
            Dots<Real>& dots) const {
-    Real* const sums[] = {dots.top_left, dots.top_right, dots.bottom_left, dots.bottom_right};
-    alignas(64) Real terms[4][C > 1 ? kPaddedChunk * C : 1];
     const Stored* next_row = image + int64_t{width_} * C;
-    const int count = taps.count;
-    for (int i = 0; i < count; i += kPixels) {
-      const V g = load_grad(grad + i * C, room - i * C);
-      const Corners<V> c = corners(image, next_row, taps.offset + i);
-      const V pixels[] = {c.top_left, c.top_right, c.bottom_left, c.bottom_right};
-      for (int k = 0; k < 4; ++k) store((C > 1 ? terms[k] : sums[k]) + i * C, pixels[k] * g);
-    }
-    if constexpr (C > 1) {
-      for (int k = 0; k < 4; ++k) {
-        for (int i = 0; i < count; i += L) store(sums[k] + i, sum_channels(terms[k] + i * C));
-      }
+    for (int i = 0, count = taps.count; i < count; i += L) {
+      const Corners<V> sums = dot_vectors<kSlot>(taps, i, next, image, next_row, grad, room);
+      store(dots.top_left + i, sums.top_left);
+      store(dots.top_right + i, sums.top_right);
+      store(dots.bottom_left + i, sums.bottom_left);
+      store(dots.bottom_right + i, sums.bottom_right);
     }
   }
 
-  void scatter(const Taps<Real>& taps, const Stored* grad, int64_t room, Band band,
+  void scatter(const Taps<Real>& taps, NextImage next, const Stored* grad, int64_t room, Band band,
                Real* image) const {
     // Each sample's gradient, split between its left and right pixel.
     alignas(64) Real pairs[kPaddedChunk * 2 * kSlot];
     const int count = taps.count;
     for (int i = 0; i < count; i += kPixels) {
+      look_ahead(taps, i, next, image, image + int64_t{width_} * C, grad);
       const V g = load_grad(grad + i * C, room - i * C);
       const V left = g * spread(taps.x[0] + i), right = g * spread(taps.x[1] + i);
       Real* to = pairs + i * 2 * kSlot;
@@ -65,14 +61,17 @@ class Narrow {
     // Neighbouring samples overlap in part, and a load stalls on a recent store that covers only
     // part of it. So samples are visited far apart, and those that miss the band are added to
     // their own pair, since a branch could not be predicted in that order.
-    constexpr int kStride = 16;
+    Real *tops[kChunk], *bottoms[kChunk];
     const int32_t width = width_;
+    for (int i = 0; i < count; ++i) {
+      const int32_t top = taps.offset[i], bottom = top + width;
+      tops[i] = choose(band.holds(top), image, top * int64_t{C}, pairs + i * 2 * kSlot);
+      bottoms[i] = choose(band.holds(bottom), image, bottom * int64_t{C}, pairs + i * 2 * kSlot);
+    }
+    constexpr int kStride = 16;
     for (int start = 0; start < kStride; ++start) {
       for (int i = start; i < count; i += kStride) {
-        Real* pair = pairs + i * 2 * kSlot;
-        const int32_t top = taps.offset[i], bottom = top + width;
-        add_pair(pair, band.holds(top) ? image + int64_t{top} * C : pair, taps.y[0][i],
-                 band.holds(bottom) ? image + int64_t{bottom} * C : pair, taps.y[1][i]);
+        add_pair(pairs + i * 2 * kSlot, tops[i], taps.y[0][i], bottoms[i], taps.y[1][i]);
       }
     }
   }
@@ -83,6 +82,22 @@ class Narrow {
   static constexpr int kSlot = C == 3 ? 4 : C;
   // Lane i holds channel i % C of pixel i / C. With three channels the last quarter is idle.
   static constexpr int kPixels = L / kSlot;
+
+  template <class T>
+  static SAMPLER_INLINE void look_ahead(const Taps<Real>& taps, int i, NextImage next, const T* row,
+                                        const T* next_row, const Stored* in_order) {
+    prefetch(in_order + i * C, kStreamAhead);
+    if (next.active()) return next.fetch(i);
+    // Two of the vector's samples are enough, as the next row passes most lines again.
+    prefetch(row, taps.ahead[i] * int64_t{C * sizeof(T)});
+    prefetch(next_row, taps.ahead[i + kPixels / 2] * int64_t{C * sizeof(T)});
+  }
+
+  // wanted ? base + offset : otherwise, in a form that vectorises.
+  static SAMPLER_INLINE Real* choose(bool wanted, Real* base, int64_t offset, Real* otherwise) {
+    const uintptr_t address = uintptr_t(base) + offset * sizeof(Real);
+    return reinterpret_cast<Real*>(wanted ? address : uintptr_t(otherwise));
+  }
 
   static SAMPLER_INLINE V spread(const Real* per_pixel) {
     const V v = load<V>(per_pixel);
@@ -101,8 +116,8 @@ class Narrow {
   }
 
   // Where `lane` finds its value among loaded pairs that hold it `skip` elements in.
-  static constexpr int unpaired(int lane, int skip) {
-    return lane / C % kPixels * 2 * kSlot + lane % C + skip;
+  static constexpr int unpaired(int lane, int pitch, int skip) {
+    return lane / pitch % kPixels * 2 * kSlot + lane % pitch % C + skip;
   }
 
   // Where element `i` of the pairs finds its value, in the left pixels followed by the right.
@@ -111,6 +126,8 @@ class Narrow {
     return pixel * C + element % C + element / C % 2 * L;
   }
 
+  // Each result has a pixel every kPitch lanes.
+  template <int kPitch = C>
   static SAMPLER_INLINE Corners<V> corners(const Stored* row, const Stored* next_row,
                                            const int32_t* offsets) {
     // Loads take whole slots. The excess follows a top pair and precedes a bottom pair, so that it
@@ -119,34 +136,38 @@ class Narrow {
     const V a = load_pairs(row, offsets), b = load_pairs(row, offsets + kPixels / 2);
     const V c = load_pairs(next_row - kExcess, offsets);
     const V d = load_pairs(next_row - kExcess, offsets + kPixels / 2);
-    return {shuffle(a, b, [](int lane) { return unpaired(lane, 0); }),
-            shuffle(a, b, [](int lane) { return unpaired(lane, C); }),
-            shuffle(c, d, [](int lane) { return unpaired(lane, kExcess); }),
-            shuffle(c, d, [](int lane) { return unpaired(lane, kExcess + C); })};
+    return {shuffle(a, b, [](int lane) { return unpaired(lane, kPitch, 0); }),
+            shuffle(a, b, [](int lane) { return unpaired(lane, kPitch, C); }),
+            shuffle(c, d, [](int lane) { return unpaired(lane, kPitch, kExcess); }),
+            shuffle(c, d, [](int lane) { return unpaired(lane, kPitch, kExcess + C); })};
   }
 
-  // The sums of L pixels' channels.
-  static SAMPLER_INLINE V sum_channels(const Real* terms) {
-    const auto add_neighbours = [](V a, V b) {
-      return shuffle(a, b, [](int i) { return 2 * i; }) +
-             shuffle(a, b, [](int i) { return 2 * i + 1; });
-    };
-    const V a = load<V>(terms), b = load<V>(terms + L);
-    if constexpr (C == 2) {
-      return add_neighbours(a, b);
-    } else if constexpr (C == 4) {
-      const V rest = add_neighbours(load<V>(terms + 2 * L), load<V>(terms + 3 * L));
-      return add_neighbours(add_neighbours(a, b), rest);
+  // Multiplies kVectors vectors of pixels by their gradients, and sums neighbouring lanes until
+  // one vector is left.
+  template <int kVectors>
+  static SAMPLER_INLINE Corners<V> dot_vectors(const Taps<Real>& taps, int i, NextImage next,
+                                               const Stored* row, const Stored* next_row,
+                                               const Stored* grad, int64_t room) {
+    if constexpr (kVectors == 1) {
+      look_ahead(taps, i, next, row, next_row, grad);
+      const V g = shuffle(load_grad(grad + i * C, room - i * C), V{}, [](int lane) {
+        return lane % kSlot < C ? lane / kSlot * C + lane % kSlot : L;
+      });
+      const Corners<V> c = corners<kSlot>(row, next_row, taps.offset + i);
+      return {c.top_left * g, c.top_right * g, c.bottom_left * g, c.bottom_right * g};
     } else {
-      const V c = load<V>(terms + 2 * L);
-      return every_third<0>(a, b, c) + every_third<1>(a, b, c) + every_third<2>(a, b, c);
+      constexpr int kHalf = kVectors / 2;
+      const auto a = dot_vectors<kHalf>(taps, i, next, row, next_row, grad, room);
+      const auto b = dot_vectors<kHalf>(taps, i + kHalf * kPixels, next, row, next_row, grad, room);
+      return {add_neighbours(a.top_left, b.top_left), add_neighbours(a.top_right, b.top_right),
+              add_neighbours(a.bottom_left, b.bottom_left),
+              add_neighbours(a.bottom_right, b.bottom_right)};
     }
   }
 
-  template <int kFirst>
-  static SAMPLER_INLINE V every_third(V a, V b, V c) {
-    const V most = shuffle(a, b, [](int i) { return (3 * i + kFirst) % (2 * L); });
-    return shuffle(most, c, [](int i) { return 3 * i + kFirst < 2 * L ? i : 3 * i + kFirst - L; });
+  static SAMPLER_INLINE V add_neighbours(V a, V b) {
+    return shuffle(a, b, [](int lane) { return 2 * lane; }) +
+           shuffle(a, b, [](int lane) { return 2 * lane + 1; });
   }
 
   template <int N = 2 * C>

@@ -20,6 +20,7 @@ struct alignas(64) Taps {
   Real x_slope[2][kPaddedChunk], y_slope[2][kPaddedChunk];
   Real column[kPaddedChunk], row[kPaddedChunk];
   int count;
+  const int32_t* ahead;  // At least `count` offsets that will be needed soon, for prefetching.
 };
 
 // Fills Taps for the output pixels of one image, taken in row-major order across row ends.
@@ -50,7 +51,21 @@ class Locator {
 
   const Geometry<Real>& geometry() const { return geometry_; }
 
-  // Locates up to kChunk pixels from `begin`. Slopes, columns and rows are set only if kSlopes.
+  // Calls visit(taps, first pixel) for each chunk. Slopes, columns and rows are set if kSlopes.
+  template <bool kSlopes, class Visit>
+  void for_each_chunk(int64_t begin, int64_t end, Visit visit) const {
+    Taps<Real> both[2];
+    Taps<Real>*taps = both, *next = both + 1;
+    fill<kSlopes>(begin, end, *taps);
+    for (int64_t at = begin; at < end; at += kChunk) {
+      if (at + kChunk < end) fill<kSlopes>(at + kChunk, end, *next);
+      taps->ahead = at + 2 * kChunk <= end ? next->offset : taps->offset;
+      visit(*taps, at);
+      std::swap(taps, next);
+    }
+  }
+
+ private:
   template <bool kSlopes>
   __attribute__((noinline)) void fill(int64_t begin, int64_t end, Taps<Real>& taps) const {
     const int count = taps.count = end - begin < kChunk ? int(end - begin) : kChunk;
@@ -66,7 +81,6 @@ class Locator {
     for (Real* weights : {taps.x[0], taps.x[1], taps.y[0], taps.y[1]}) store(weights + count, V{});
   }
 
- private:
   // A copy of everything that the loops read, which the compiler can keep in registers.
   struct Writer {
     Geometry<Real> geometry;

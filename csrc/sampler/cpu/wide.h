@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/cpu/formats.h"
+#include "sampler/cpu/prefetch.h"
 #include "sampler/cpu/taps.h"
 
 namespace tf1train::cpu {
@@ -20,10 +21,10 @@ class Wide {
         right_(p.width > 1 ? p.channels : 0),
         row_step_(p.height > 1 ? int32_t(p.width) : 0) {}
 
-  void sample(const Taps<Real>& taps, const Stored* image, Stored* out, int64_t) const {
+  void sample(const Taps<Real>& taps, NextImage next, const Stored* image, Stored* out, int64_t) const {
     const Wide self = *this;
     for (int i = 0, count = taps.count; i < count; ++i, out += self.channels_) {
-      self.prefetch(taps, i, image);
+      self.look_ahead(taps, i, next, image, out);
       if (taps.offset[i] == kNowhere) {
         self.each_piece([&](auto n, int64_t c) { store(out + c, Vec<Stored, n()>{}); });
         continue;
@@ -39,11 +40,11 @@ class Wide {
     }
   }
 
-  void dot(const Taps<Real>& taps, const Stored* image, const Stored* grad, int64_t,
+  void dot(const Taps<Real>& taps, NextImage next, const Stored* image, const Stored* grad, int64_t,
            Dots<Real>& dots) const {
     const Wide self = *this;
     for (int i = 0, count = taps.count; i < count; ++i, grad += self.channels_) {
-      self.prefetch(taps, i, image);
+      self.look_ahead(taps, i, next, image, grad);
       Corners<Real> sums{};
       if (taps.offset[i] != kNowhere) {
         const Stored* pixel = image + taps.offset[i] * self.channels_;
@@ -56,10 +57,10 @@ class Wide {
     }
   }
 
-  void scatter(const Taps<Real>& taps, const Stored* grad, int64_t, Band band, Real* image) const {
+  void scatter(const Taps<Real>& taps, NextImage next, const Stored* grad, int64_t, Band band, Real* image) const {
     const Wide self = *this;
     for (int i = 0, count = taps.count; i < count; ++i, grad += self.channels_) {
-      self.prefetch(taps, i, image);
+      self.look_ahead(taps, i, next, image, grad);
       for (int k = 0; k < 2; ++k) {
         const int32_t offset = taps.offset[i] + k * self.row_step_;
         if (!band.holds(offset)) continue;
@@ -120,15 +121,22 @@ class Wide {
     }
   }
 
-  // A rotated row crosses the image in a way that the hardware's prefetcher does not follow.
   template <class T>
-  SAMPLER_INLINE void prefetch(const Taps<Real>& taps, int i, const T* image) const {
-    constexpr int kAhead = 8, kLine = 64;
-    if (i + kAhead >= taps.count || taps.offset[i + kAhead] == kNowhere) return;
-    const T* top = image + taps.offset[i + kAhead] * channels_;
-    for (int64_t c = 0; c < right_ + channels_; c += kLine / sizeof(T)) {
-      __builtin_prefetch(top + c);
-      __builtin_prefetch(top + row_step_ * channels_ + c);
+  SAMPLER_INLINE void look_ahead(const Taps<Real>& taps, int i, NextImage next, const T* image,
+                                 const Stored* in_order) const {
+    const int64_t pixel_bytes = channels_ * sizeof(T);
+    for (int64_t b = 0; b < pixel_bytes; b += kCacheLine) prefetch(in_order, kStreamAhead + b);
+    if (next.active()) {
+      for (int64_t b = 0; b <= next.bytes_per_pixel(); b += kCacheLine) next.fetch(i, b);
+      return;
+    }
+    constexpr int kAhead = 16;
+    const int soon = i + kAhead;
+    const int32_t offset = soon < taps.count ? taps.offset[soon] : taps.ahead[soon % kAhead];
+    if (offset == kNowhere) return;
+    for (int64_t b = 0; b < 2 * pixel_bytes; b += kCacheLine) {
+      prefetch(image, offset * pixel_bytes + b);
+      prefetch(image, (int64_t{offset} + row_step_) * pixel_bytes + b);
     }
   }
 
