@@ -40,8 +40,10 @@ setup(
     install_requires=[
         native_build.tensorflow_requirement(pinned=native),
         "absl-py",
+        "google-crc32c",
         "numpy",
         "pillow",
+        "protobuf",
         "pybind11",
         "six",
         "tqdm",
