@@ -173,7 +173,7 @@ def augmentation_from(
 
     crops = photos or options.min_crop_area is not None
     crop_chance = float(crops) if options.crop_prob is None else 1 - options.crop_prob
-    chosen = {
+    chosen: dict[str, Any] = {
         "resized_crop_prob": 0.0 if exact else crop_chance,
         "min_crop_area": 0.5 if pretrained else 0.35,
         "flip_prob": 0.5 if photos or exact else 0.0,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from tf1train.data.bad_examples import MAX_PIXELS, BadExampleError, check_bytes, check_pixels
 from tf1train.data.types import Array, PathLike, Pixels, Stored
@@ -27,12 +27,9 @@ _SIGNATURES = re.compile(
 SIGNATURE_BYTES = 32
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "I;16N")
 _ORIENTATION_TAG = 0x0112
-# For each EXIF orientation: whether to swap the axes, then reverse the rows, then the columns.
-ORIENTATIONS = np.array(
-    [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 1, 1], [0, 1, 0], [1, 0, 0], [1, 0, 1], [1, 1, 1]]
-    + [[1, 1, 0]],
-    bool,
-)
+# For each EXIF orientation: whether to swap the axes (s), then reverse y, then reverse x.
+_STEPS = ("", "", "x", "yx", "y", "s", "sx", "syx", "sy")
+ORIENTATIONS = np.array([[step in steps for step in "syx"] for steps in _STEPS])
 
 
 class Header(NamedTuple):
@@ -134,7 +131,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
         raise
     except Image.DecompressionBombError:
         raise BadExampleError(f"its size is over the limit of {MAX_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise BadExampleError(f"its {format} header is truncated or damaged") from None
     except Exception as error:  # Pillow's decoders raise a dozen types.
         raise BadExampleError(f"the {format} is truncated or damaged ({error})") from None

@@ -107,9 +107,7 @@ class EncodedLoader:
             steps *= decoders == _JPEG
             ratios = _JPEG_RATIOS[steps, None]
             plan["decoder"] = decoders + steps
-            plan["stored_window"] = (_as_stored(windows, sizes, orientations) // ratios).astype(
-                "i4"
-            )
+            plan["stored_window"] = _shrunk(_as_stored(windows, sizes, orientations), ratios)
             shrinking /= ratios
         # Plain bilinear reads every pixel as long as it shrinks by about two at most.
         return {**plan, "antialias": shrinking.max(axis=1) > 2.75}
@@ -238,3 +236,10 @@ def _as_stored(windows: Array, sizes: Array, orientations: Array) -> Array:
     corner, extent = windows[:, :2], windows[:, 2:]
     windows = np.hstack([np.where(steps[:, 1:], sizes - corner - extent, corner), extent])
     return np.where(steps[:, :1], windows[:, [1, 0, 3, 2]], windows)
+
+
+def _shrunk(windows: Array, ratios: Array) -> Array:
+    """The nearest windows in pictures that are smaller by these ratios."""
+    corner = (windows[:, :2] + ratios // 2) // ratios
+    end = (windows[:, :2] + windows[:, 2:] + ratios // 2) // ratios
+    return np.hstack([corner, end - corner]).astype(np.int32)

@@ -1,6 +1,5 @@
 """The training and evaluation streams, as `tf.data` data sets."""
 
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +12,7 @@ from tf1train.data.loading import ArrayLoader, EncodedLoader, Tensors, call_pyth
 from tf1train.data.order import EpochOrder
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.data.split import Split
+from tf1train.data.threads import available_cores
 from tf1train.data.types import Array
 from tf1train.errors import UserError
 
@@ -107,7 +107,7 @@ def _batches(
         raise ValueError(f"on_bad_example must be one of {POLICIES}, not {on_bad_example!r}.")
     if on_bad_example == "error":
         _refuse_known_damage(split)
-    threads = threads or _cores()
+    threads = threads or available_cores()
     readers = readers or max(2, threads // 4)
     loader = _loader(split, preprocessing, skip=on_bad_example == "skip", threads=threads)
 
@@ -191,7 +191,3 @@ def _options(threads: int) -> tf.data.Options:
     options.threading.max_intra_op_parallelism = 1
     options.experimental_optimization.apply_default_optimizations = False
     return options
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

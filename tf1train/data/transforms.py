@@ -1,6 +1,7 @@
 """The TensorFlow ops between decoded pixels and a model's input."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -71,7 +72,7 @@ def _antialiased(
 ) -> tf.Tensor:
     """Resizes to `scaled`, computing only the `target` pixels from `corner` on."""
     return tf.raw_ops.ScaleAndTranslate(
-        images=images,
+        images=tf.cast(images, tf.float32),
         size=target,
         scale=scaled / tf.cast(tf.shape(images)[1:3], tf.float32),
         translation=-corner,
@@ -99,7 +100,7 @@ def _tf1_bilinear(
 
 def resize_crop(image: tf.Tensor, target: tuple[int, int], antialias: tf.Tensor) -> tf.Tensor:
     """One training crop at the final size, in uint8, which is a quarter as much to move about."""
-    images = image[None]
+    images = tf.cast(tf.expand_dims(image, 0), tf.float32)
     resized = tf.cond(
         antialias,
         lambda: _antialiased(images, tf.constant(target, tf.float32), tf.zeros(2), target),
@@ -128,10 +129,10 @@ def augment(images: tf.Tensor, draws: Mapping[str, tf.Tensor], *, pad: int) -> t
             kept = draws["pad_corner"][:, axis, None] + tf.range(length)
             images = tf.gather(images, kept, axis=axis + 1, batch_dims=1)
     if "swap" in draws:
-        images = tf.where(draws["swap"], tf.transpose(images, [0, 2, 1, 3]), images)
+        images = _apply_where(draws["swap"], lambda some: tf.transpose(some, [0, 2, 1, 3]), images)
     for name, axis in (("flip_y", 1), ("flip_x", 2)):
         if name in draws:
-            images = tf.where(draws[name], tf.reverse(images, [axis]), images)
+            images = _apply_where(draws[name], functools.partial(tf.reverse, axis=[axis]), images)
     images = tf.cast(images, tf.float32)
     if "theta" in draws:
         images = ops.spatial_transformer(images, draws["theta"], (height, width), padding="border")
@@ -144,6 +145,14 @@ def augment(images: tf.Tensor, draws: Mapping[str, tf.Tensor], *, pad: int) -> t
             flat *= draws["brightness"][:, None]
         images = tf.reshape(tf.clip_by_value(flat, 0, 255), images.shape)
     return images
+
+
+def _apply_where(
+    chosen: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], images: tf.Tensor
+) -> tf.Tensor:
+    """Moves whole images, which is several times faster than `tf.where`'s choice of each value."""
+    places = tf.where(chosen)
+    return tf.tensor_scatter_nd_update(images, places, change(tf.gather(images, places[:, 0])))
 
 
 def normalize(images: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:

@@ -219,7 +219,7 @@ def _npz_keys(
     """The names of the image and label arrays of each split."""
 
     def named(key: str | None, words: set[str], positional: str) -> dict[str | None, str]:
-        if key in names:
+        if key and key in names:
             return {None: key}
         found = {}
         for name in names:

@@ -74,13 +74,8 @@ def _from_folder(folder: str, keys: RecordKeys) -> Source:
     if source:
         return _with_class_names(source, folder)
 
-    if (
-        len(inner) == 1
-        and not texts
-        and not _has_own_images(only := os.path.join(folder, inner[0]))
-    ):
-        if any(list_folder(only)) and not os.path.islink(only):
-            return _from_folder(only, keys)  # As unpacking an archive leaves it.
+    if len(inner) == 1 and not texts and _only_wraps(only := os.path.join(folder, inner[0])):
+        return _from_folder(only, keys)
     classes = [name for name in inner if folders.holds_images(os.path.join(folder, name))]
     if (splits or len(classes) < 2) and (found := list(filter(lists.is_list, texts[:20]))):
         return _with_class_names(lists.list_source(found, keys.label), folder)
@@ -101,8 +96,9 @@ def _split_folders(folder: str, names: Sequence[str]) -> dict[str, str]:
             path = os.path.join(folder, name)
             if splits.setdefault(split, path) != path:
                 raise UserError(f"Both {splits[split]} and {path} are the {split} split. Move one.")
-    if len(splits) < len(names) and all(not list_folder(path)[1] for path in splits.values()):
-        if len(splits) < 2 and any(map(_has_own_images, splits.values())):
+    if len(splits) == 1 < len(names):
+        (path,) = splits.values()
+        if not list_folder(path)[1] and _has_own_images(path):
             return {}
     return splits
 
@@ -142,6 +138,11 @@ def _packed(files: Sequence[str], keys: RecordKeys, *, alone: bool) -> Source | 
     if found := [path for path in files if arrays.CIFAR_NAME.match(os.path.basename(path))]:
         return arrays.cifar_source(found)
     return None
+
+
+def _only_wraps(folder: str) -> bool:
+    """Whether this is the kind of extra level that unpacking an archive leaves."""
+    return any(list_folder(folder)) and not _has_own_images(folder) and not os.path.islink(folder)
 
 
 def _has_own_images(folder: str) -> bool:

@@ -1,0 +1,1 @@
+"""What follows training: reports, predictions and exported models."""

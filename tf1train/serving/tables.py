@@ -1,0 +1,41 @@
+"""Tables for a terminal and for a spreadsheet, in which any file or class name stays text."""
+
+import csv
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+# Control characters, and the stand-ins for a file name's bytes that are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """Columns under the first row. Those of integers are aligned right."""
+    cells = [[printable(str(value)) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligners = [str.rjust if isinstance(value, int) else str.ljust for value in rows[-1]]
+    lines = (
+        "  ".join(align(cell, w) for align, cell, w in zip(aligners, row, widths, strict=True))
+        for row in cells
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def write_csv(path: str | os.PathLike[str], rows: Iterable[Iterable[object]]) -> None:
+    """With the mark by which spreadsheets know UTF-8. Text that could be a formula gets a '."""
+    with open(path, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows(map(_inert, row) for row in rows)
+
+
+def _inert(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
+    return re.sub(
+        r"([;\t\r\n])(?=[ \"]*[=+\-@])", r"\1'", "'" * bool(_FORMULA.match(value)) + value
+    )
