@@ -18,7 +18,7 @@ def pair(value: Size, name: str, *, least: int = 1) -> Pair:
         isinstance(size, numbers.Integral) and int(size) >= least for size in sizes
     ):
         raise ValueError(f"{name} must be one or two integers of at least {least}, not {value!r}")
-    return int(sizes[0]), int(sizes[1])  # type: ignore[arg-type]
+    return int(sizes[0]), int(sizes[1])
 
 
 def count(value: int, name: str) -> int:

@@ -3,13 +3,15 @@
 All are made of ordinary ops, so gradients of any order, export and stock TensorFlow just work.
 """
 
+from typing import Any
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from tf1train.layers.geometry import Pair
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating[Any]]
 
 _TILE, _PATCH = 4, 6
 # Maps up to this many pixels are transformed whole, by one dense matrix, instead of cut into tiles.
@@ -85,7 +87,6 @@ def winograd(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         pixels[:, y : y + rows * _TILE : _TILE, x : x + columns * _TILE : _TILE]
         for y, x in np.ndindex(_PATCH, _PATCH)
     ]
-    # The reshape turns the gather's sparse gradient into a dense one at once.
     patches = tf.gather(tf.reshape(padded, [-1, channels]), np.ravel(patches))
     products = multiply(_mix(np.kron(from_inputs, from_inputs), patches))
     tiles = _mix(np.kron(to_outputs, to_outputs), products)

@@ -23,6 +23,13 @@ def by_mode(
 ) -> Result:
     """Builds the branch that `is_training` selects, or both under a `tf.cond`."""
     mode = known_mode(is_training)
-    if mode is None:
+    if mode is not None:
+        return training() if mode else inference()
+    # TF1's own conditional. The newer one breaks if gradients are added after a session has run.
+    was_enabled = tf.control_flow_v2_enabled()
+    tf.disable_control_flow_v2()
+    try:
         return tf.cond(tf.convert_to_tensor(is_training), training, inference)
-    return training() if mode else inference()
+    finally:
+        if was_enabled:
+            tf.enable_control_flow_v2()

@@ -36,9 +36,7 @@ def layer_variable(
     )
     if isinstance(collections, Mapping):
         collections = collections.get(name)
-    parts = (
-        [variable] if tf.is_tensor(variable) else list(variable)
-    )  # A partitioned one has several.
+    parts = [variable] if tf.is_tensor(variable) else list(variable)  # Partitioned, perhaps.
     for key in [tf.GraphKeys.MODEL_VARIABLES, *collection_keys(collections)]:
         members = tf.get_collection_ref(key)
         members.extend([part for part in parts if not any(part is known for known in members)])
@@ -50,7 +48,7 @@ def _collecting(regularizer: Regularizer) -> Regularizer:
 
     def collect(variable: tf.Variable) -> None:
         name = variable.name.rpartition(":")[0]
-        with tf.control_dependencies(None), tf.colocate_with(variable):
+        with tf.control_dependencies(None), tf.device(variable.device):
             with tf.name_scope(f"{name}/Regularizer/"):
                 loss = regularizer(variable)
         if loss is not None:

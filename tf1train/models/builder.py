@@ -1,5 +1,8 @@
 """Builds any model by its name."""
 
+import contextlib
+from collections.abc import Iterator
+
 import tensorflow.compat.v1 as tf
 
 from tf1train import layers
@@ -45,9 +48,10 @@ def build(
     if images.dtype not in (tf.float32, tf.bfloat16, tf.float16):
         raise TypeError(f"images must be float32, bfloat16 or float16, not {images.dtype.name}")
     decay = float(spec.weight_decay if weight_decay is None else weight_decay)
+    sides = images.shape[1:3].as_list()
+    stem = catalog.resolve_stem(name, stem, None if None in sides else max(sides))
 
-    # A caller's arg_scope must not change the architecture.
-    with layers.arg_scope({}):
+    def classify(images: tf.Tensor) -> tf.Tensor:
         if spec.family == "stn_classifier":
             from tf1train.models.stn import stn_classifier  # Only this model needs the sampler.
 
@@ -58,20 +62,10 @@ def build(
                 weight_decay=decay,
                 impl=impl,
             )
-        sides = images.shape[1:3].as_list()
-        stem = catalog.resolve_stem(name, stem, None if None in sides else max(sides))
         layout = _fastest_layout(images) if data_format == "auto" else data_format
         if layout == "NCHW":
             images = tf.transpose(images, [0, 3, 1, 2])
-        spatial = [layers.conv2d, layers.batch_norm, layers.max_pool2d, layers.avg_pool2d]
-        with (
-            layers.arg_scope(spatial, data_format=layout),
-            layers.arg_scope([layers.batch_norm, layers.dropout], is_training=is_training),
-            layers.arg_scope(
-                [layers.conv2d, layers.fully_connected],
-                weights_regularizer=layers.l2_regularizer(decay),
-            ),
-        ):
+        with _layer_defaults(layout, is_training, decay):
             if spec.family == "srnet":
                 return srnet(images, num_classes=num_classes, layout=layout)
             if spec.family == "resnet18_slim":
@@ -84,6 +78,26 @@ def build(
                 stem=stem,
                 stride_on_1x1=stride_on_1x1,
             )
+
+    with layers.arg_scope({}):  # A caller's arg_scope must not change the architecture.
+        if images.shape[0]:
+            return classify(images)
+        # A tower's share of a last batch may be empty, and oneDNN gets empty shapes wrong.
+        count = tf.shape(images)[0]
+        filled = tf.pad(images, [[0, tf.maximum(1 - count, 0)], [0, 0], [0, 0], [0, 0]])
+        return classify(tf.ensure_shape(filled, [None, *images.shape[1:]]))[:count]
+
+
+@contextlib.contextmanager
+def _layer_defaults(layout: str, is_training: bool | tf.Tensor, decay: float) -> Iterator[None]:
+    regularizer = layers.l2_regularizer(decay)
+    with (
+        layers.arg_scope([layers.conv2d, layers.batch_norm], data_format=layout),
+        layers.arg_scope([layers.max_pool2d, layers.avg_pool2d], data_format=layout),
+        layers.arg_scope([layers.batch_norm, layers.dropout], is_training=is_training),
+        layers.arg_scope([layers.conv2d, layers.fully_connected], weights_regularizer=regularizer),
+    ):
+        yield
 
 
 def _fastest_layout(images: tf.Tensor) -> str:

@@ -1,0 +1,100 @@
+import json
+import struct
+import sys
+
+import golden
+import huggingface_hub
+import numpy as np
+import pytest
+import safetensors.numpy
+import tensorflow.compat.v1 as tf
+
+from tf1train import models
+from tf1train.errors import UserError
+from tf1train.models.pretrained import is_pretrained_source, load_pretrained
+
+
+def downloaded(name):
+    try:
+        return huggingface_hub.hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")
+    except Exception as error:
+        pytest.skip(f"cannot download timm/{name}.a1_in1k: {error}")
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_logits_equal_pytorchs(graph, name):
+    downloaded(name)
+    values = load_pretrained(f"hf:timm/{name}.a1_in1k", name)
+    images = np.float32(golden.pixels("images", [2, 224, 224, 3]) / 128 - 1)
+    logits = models.build(name, images, num_classes=1000, is_training=False)
+    assert values.keys() == {v.op.name for v in tf.global_variables()}
+    with tf.Session() as session:
+        golden.assign(session, tf.global_variables(), values)
+        golden.assert_close(
+            session.run(logits)[:, :20], golden.read(f"{name}_timm")["first_20_logits"]
+        )
+
+
+def test_a_local_file_may_be_bfloat16_with_a_wrappers_prefix(tmp_path):
+    header, data = {}, bytearray()
+    for key, value in safetensors.numpy.load_file(downloaded("resnet18")).items():
+        raw = value.astype(tf.bfloat16.as_numpy_dtype).tobytes()
+        span = [len(data), len(data) + len(raw)]
+        header[f"module.{key}"] = {"dtype": "BF16", "shape": value.shape, "data_offsets": span}
+        data += raw
+    text = json.dumps(header).encode()
+    path = tmp_path / "half.safetensors"
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    exact = load_pretrained(downloaded("resnet18"), "resnet18")
+    for name, value in load_pretrained(path, "resnet18").items():
+        np.testing.assert_allclose(value, exact[name], rtol=2**-8, atol=1e-30)
+
+
+def test_another_depth_is_recognised():
+    with pytest.raises(UserError, match="Use --model=resnet18"):
+        load_pretrained(downloaded("resnet18"), "resnet34")
+
+
+@pytest.mark.parametrize(
+    ("tensors", "message"),
+    [
+        ({"encoder.weight": np.zeros(2, np.float32)}, "it lacks conv1.weight"),
+        ({"conv1.weight": np.zeros([64, 3, 3, 3], np.float16)}, r"shape \[64, 3, 3, 3\]"),
+        ({"conv1.weight": np.zeros(2, np.int8)}, "only floats"),
+    ],
+)
+def test_other_weights_are_refused(tmp_path, tensors, message):
+    safetensors.numpy.save_file(tensors, tmp_path / "other.safetensors")
+    with pytest.raises(UserError, match=message):
+        load_pretrained(tmp_path / "other.safetensors", "resnet18")
+
+
+def test_bad_sources_are_explained(tmp_path):
+    (tmp_path / "cut.safetensors").write_bytes(b"not weights")
+    for source, model, message in [
+        (tmp_path / "cut.safetensors", "resnet18", "damaged"),
+        (tmp_path / "absent.safetensors", "resnet18", "No such file"),
+        ("hf:a/b/c", "resnet18", "does not name a model"),
+        ("hf:timm/resnet18.a1_in1k", "srnet", "fit only resnet18"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            load_pretrained(source, model)
+
+
+def test_without_a_network_the_message_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(UserError, match="on another machine"):
+        load_pretrained("hf:timm/resnet18.a1_in1k", "resnet18")
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(UserError, match=r"tf1train\[pretrained\]"):
+        load_pretrained("hf:timm/resnet18.a1_in1k", "resnet18")
+
+
+def test_sources_are_told_from_checkpoints(tmp_path):
+    assert is_pretrained_source("hf:timm/resnet50.a1_in1k")
+    assert is_pretrained_source(tmp_path / "model.safetensors")
+    assert not is_pretrained_source("run/model.ckpt-100")
