@@ -1,0 +1,218 @@
+"""Training speed of the `train` command on the CPU, against PyTorch and Keras 3. Linux only.
+
+    python benchmarks/train_speed.py --peer_python PYTHON_WITH_TORCH --photos FOLDER [CASE ...]
+    python benchmarks/train_speed.py --photos FOLDER memory
+
+Each contender is a process that trains without end and logs every step. They take turns, all
+others paused, so that a machine whose speed drifts treats them alike.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import importlib
+import json
+import os
+import pathlib
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+WARM_UP_STEPS = 4
+# The command keeps freed memory for the next step. The peers gain from that too, so they get it.
+PEER_ENVIRONMENT = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+    "MALLOC_TOP_PAD_": str(2**26),
+    "MALLOC_ARENA_MAX": "1",
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+    "KERAS_BACKEND": "tensorflow",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    model: str = "resnet18"
+    precision: str = "float32"
+    image_size: int = 224
+    channels: int = 3
+    num_classes: int = 1000
+    batch: int = 32  # Of all towers together.
+    towers: int = 2
+    peers: tuple[str, ...] = ("torch",)
+    target: float | None = None  # Our speed over the faster peer's.
+
+
+BOTH = ("torch", "keras")
+SMALL = {"image_size": 28, "channels": 1, "num_classes": 10, "batch": 128}
+CASES = {
+    "224": Case(towers=4, peers=BOTH, target=1.15),
+    "224_bfloat16": Case(precision="bfloat16", peers=BOTH, target=1.0),
+    "28": Case(**SMALL, towers=4, peers=BOTH, target=1.15),
+    "28_bfloat16": Case(**SMALL, precision="bfloat16"),
+    "jpeg": Case(towers=4, peers=("synthetic",), target=0.95),
+    "resnet50": Case("resnet50", batch=16, target=1.0),
+    "resnet50_bfloat16": Case("resnet50", "bfloat16", batch=16),
+    "se_resnext50": Case("se_resnext50", batch=16, target=1.0),
+    "se_resnext50_bfloat16": Case("se_resnext50", "bfloat16", batch=16),
+}
+
+
+class Contender:
+    """A training process, paused except during its turns."""
+
+    def __init__(self, command, environment):
+        self._folder = tempfile.TemporaryDirectory()
+        self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._log = pathlib.Path(self._folder.name, "metrics.jsonl")
+        self._process = subprocess.Popen(
+            [*command, f"--ckpt_save_path={self._folder.name}"],
+            env={**os.environ, **environment},
+            stdout=self._output,
+            stderr=subprocess.STDOUT,
+        )
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
+        self._folder.cleanup()
+
+    def run_until(self, steps, seconds=0.0):
+        """Runs until `steps` are logged and `seconds` have passed. Returns each step's speed."""
+        self._process.send_signal(signal.SIGCONT)
+        time.sleep(seconds)
+        while len(speeds := self._speeds()) < steps:
+            if self._process.poll() is not None:
+                self._output.seek(0)
+                sys.exit(f"{' '.join(self._process.args)} failed:\n{self._output.read()[-2000:]}")
+            time.sleep(0.1)
+        self._process.send_signal(signal.SIGSTOP)
+        return speeds
+
+    def turn(self, seconds):
+        """Images a second over at least two whole steps, without the one that the pause cut."""
+        whole_from = len(self._speeds()) + 1
+        return statistics.harmonic_mean(self.run_until(whole_from + 2, seconds)[whole_from:])
+
+    def gigabytes(self, field="VmHWM"):
+        status = pathlib.Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+    def _speeds(self):
+        lines = self._log.read_text().split("\n")[:-1] if self._log.exists() else []
+        return [r["examples_per_sec"] for r in map(json.loads, lines) if r["split"] == "train"]
+
+
+def start(who, name, options):
+    """`who` is a peer, or our command on `synthetic` input or on `jpeg` files."""
+    if who in BOTH:
+        python = options.peer_python if who == "torch" else sys.executable
+        command = [python, __file__, name, f"--be_peer={who}"]
+        return contextlib.closing(Contender(command, PEER_ENVIRONMENT))
+    case = CASES[name]
+    towers = options.towers or case.towers
+    command = [
+        *(sys.executable, "-m", "tf1train", "train", "--device=cpu", "--log_steps=1"),
+        *(f"--{flag}={getattr(case, flag)}" for flag in ("model", "precision", "image_size")),
+        *(f"--channels={case.channels}", f"--num_classes={case.num_classes}"),
+        *(f"--num_gpus={towers}", f"--batch_size={case.batch // towers}"),
+        *("--max_steps=100000", "--save_secs=0"),
+    ]
+    if who == "synthetic":
+        return contextlib.closing(Contender([*command, "--synthetic"], {}))
+    # The memory run validates and saves each epoch, as a real one does.
+    pauses = [] if "memory" in options.cases else ["--eval_steps=0"]
+    return contextlib.closing(Contender([*command, f"--data_dir={options.photos}", *pauses], {}))
+
+
+def be_peer(who, case, folder):
+    with open(pathlib.Path(folder, "metrics.jsonl"), "w", buffering=1) as log:
+        last = time.monotonic()
+
+        def step_done():
+            nonlocal last
+            before, last = last, time.monotonic()
+            record = {"split": "train", "examples_per_sec": case.batch / (last - before)}
+            print(json.dumps(record), file=log)
+
+        importlib.import_module(f"train_speed_{who}").train(case, step_done)
+
+
+def compare(name, options):
+    case = CASES[name]
+    ours = "jpeg" if name == "jpeg" else "synthetic"
+    peers = [peer for peer in case.peers if peer not in options.without]
+    with contextlib.ExitStack() as stack:
+        running = {who: stack.enter_context(start(who, name, options)) for who in [ours, *peers]}
+        for contender in running.values():
+            contender.run_until(WARM_UP_STEPS)
+        rounds = {who: [] for who in running}
+        for _ in range(options.rounds):
+            for who, contender in running.items():
+                rounds[who].append(contender.turn(options.seconds))
+        medians = {who: statistics.median(speeds) for who, speeds in rounds.items()}
+        print(f"{name}: {case.batch} images a step, {options.towers or case.towers} towers")
+        for who, speeds in rounds.items():
+            print(
+                f"  {who if who in BOTH else f'tf1train, {who}':20}{medians[who]:7.1f} images/s "
+                f"({min(speeds):.1f} to {max(speeds):.1f}), peak {running[who].gigabytes():.1f} GB"
+            )
+    if peers:
+        ratio = medians[ours] / max(medians[peer] for peer in peers)
+        verdict = f", target {case.target}" if case.target else ""
+        print(f"  ratio {ratio:.2f}{verdict}", flush=True)
+
+
+def watch_memory(options):
+    with start("jpeg", "jpeg", options) as contender:
+        for tenth in range(1, 11):
+            steps = len(contender.run_until(options.memory_steps * tenth // 10))
+            now, peak = contender.gigabytes("VmRSS"), contender.gigabytes()
+            print(f"memory: step {steps}, {now:.2f} GB resident, peak {peak:.2f} GB", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", help=f"memory alone, or any of: {', '.join(CASES)}")
+    parser.add_argument("--peer_python", default=sys.executable, help="a Python with PyTorch")
+    parser.add_argument("--photos", help="JPEGs in train/<class>/, for jpeg and memory")
+    parser.add_argument("--without", action="append", default=[], choices=BOTH, help="skip a peer")
+    parser.add_argument("--towers", type=int, help="replaces each case's own number")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5, help="the shortest turn")
+    parser.add_argument("--memory_steps", type=int, default=300)
+    parser.add_argument("--be_peer", help=argparse.SUPPRESS)
+    parser.add_argument("--ckpt_save_path", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.cases != ["memory"] and (unknown := set(options.cases) - set(CASES)):
+        parser.error(f"cannot run {', '.join(unknown)}; see --help for the cases")
+    if {"jpeg", "memory"} & set(options.cases) and not options.photos:
+        parser.error("jpeg and memory need --photos")
+    # Paused processes would outlive a benchmark that died without cleaning up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if options.be_peer:
+        be_peer(options.be_peer, CASES[options.cases[0]], options.ckpt_save_path)
+    elif options.cases == ["memory"]:
+        watch_memory(options)
+    else:
+        processor = pathlib.Path("/proc/cpuinfo").read_text()
+        model = re.search(r"model name\s*: (.*)|$", processor)[1]
+        print(f"{model}, {len(os.sched_getaffinity(0))} cores")
+        for name in options.cases or CASES:
+            if name == "jpeg" and not options.photos:
+                print("jpeg: skipped without --photos")
+            elif CASES[name].precision == "bfloat16" and "bf16" not in processor:
+                print(f"{name}: skipped, since this processor has no bfloat16")
+            else:
+                compare(name, options)
+
+
+if __name__ == "__main__":
+    main()
