@@ -47,7 +47,8 @@ def report(folder, names, labels, predictions, confidences, metrics=()):
 
 
 def rows(path):
-    assert path.read_bytes().startswith(b"\xef\xbb\xbf")
+    content = path.read_bytes()
+    assert content.isascii() or content.startswith(b"\xef\xbb\xbf")
     with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file))
 

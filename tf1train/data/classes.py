@@ -25,6 +25,7 @@ def name_classes(
         names = sorted({_normal(name) for name in examples.vocabulary})
         if _all_numbers(names):
             names.sort(key=int)
+        _mention_lookalikes(names)
         if count is not None and count < len(names):
             raise UserError(
                 f"--num_classes is {count}, but the data has {len(names)} classes: "
@@ -127,6 +128,15 @@ def _outside(where: str, label: int, labels: Array, count: int, offset: int) -> 
         f"{where} has the label {label}{less}, outside the {count} classes, 0 to {count - 1}. "
         f"The labels run from {low} to {high}: {fix}."
     )
+
+
+def _mention_lookalikes(names: Sequence[str]) -> None:
+    first: dict[str, str] = {}
+    for name in names:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        # Letters are a common case of classes that really differ in case alone.
+        if first.setdefault(plain, name) != name and len(plain) > 1:
+            logger.warning("%r and %r count as two classes. Are they one?", first[plain], name)
 
 
 def _normal(name: str) -> str:

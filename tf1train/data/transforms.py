@@ -53,7 +53,7 @@ def centre_view(images: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
         scaled = size * short_side // tf.reduce_min(size)
         # A target that is not square may need more than the short side gives.
         if target[0] != target[1]:
-            covering = size * target[::-1] // size[::-1]
+            covering = size * target[::-1] // tf.reverse(size, [0])
             scaled = tf.maximum(scaled, tf.maximum(covering, target))
         corner = scaled // 2 - np.array(target) // 2
         resize = _antialiased if preprocessing.resize == "antialias" else _tf1_bilinear

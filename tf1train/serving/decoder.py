@@ -1,5 +1,6 @@
 """An image decoder of stock TensorFlow ops that reads pictures as training's decoder does."""
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf1train.data import transforms
@@ -39,7 +40,7 @@ def _number(
     """The unsigned integers of `length` bytes at the offsets `at`."""
     places = tf.cast(at, tf.int64)[..., None] + tf.range(length, dtype=tf.int64)
     digits = tf.gather(values, tf.minimum(places, tf.size(values, out_type=tf.int64) - 1))
-    weights = tf.constant([256**power for power in range(length)], tf.int64)
+    weights = 256 ** np.arange(length, dtype=np.int64)
     return tf.reduce_sum(digits * tf.where_v2(little, weights, weights[::-1]), axis=-1)
 
 

@@ -1,6 +1,7 @@
 """Tables for a terminal and for a spreadsheet, in which any file or class name stays text."""
 
 import csv
+import io
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -27,9 +28,14 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
 
 
 def write_csv(path: str | os.PathLike[str], rows: Iterable[Iterable[object]]) -> None:
-    """With the mark by which spreadsheets know UTF-8. Text that could be a formula gets a '."""
-    with open(path, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-        csv.writer(file).writerows(map(_inert, row) for row in rows)
+    """Text that could be a formula gets a leading apostrophe."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(map(_inert, row) for row in rows)
+    text = buffer.getvalue()
+    # Spreadsheets need the byte-order mark to read accents; scripts are better off without it.
+    encoding = "ascii" if text.isascii() else "utf-8-sig"
+    with open(path, "w", encoding=encoding, errors="backslashreplace", newline="") as file:
+        file.write(text)
 
 
 def _inert(value: object) -> object:

@@ -18,7 +18,7 @@ def test_split_folders_in_any_case(tmp_path, other):
 
 def test_clutter_is_ignored_and_content_decides(tmp_path, caplog):
     clutter = [".DS_Store", "cat/Thumbs.db", "cat/._000.png", "__MACOSX/x.jpg", ".git/a/b.png"]
-    write(numbered(tmp_path, 2), dict.fromkeys([*clutter, "dog/notes.txt"], "text"))
+    write(numbered(tmp_path, 2), dict.fromkeys([*clutter, "dog/notes.txt", "mean.npz"], "text"))
     write(tmp_path, {"cat/deep/er/no_suffix": flat(5), "dog/png.JPG": flat(6)})
     (tmp_path / "cat/loop").symlink_to(tmp_path / "cat")
     (tmp_path / "empty").mkdir()
@@ -69,7 +69,7 @@ def test_a_mistyped_folder_gets_a_suggestion(tmp_path):
 def test_pairs_are_matched_by_name_and_held_out_together(tmp_path):
     write(tmp_path, {f"Cover/{i}.pgm": encoded(flat(i), "PPM") for i in range(20)})
     write(tmp_path, {f"Stego/{i}.png": flat(100 + i) for i in range(20)})
-    dataset = open_dataset(tmp_path, num_train=7)
+    dataset = open_dataset(write(tmp_path, {"previews/1.png": flat(0)}), num_train=7)
     for name, count in (("train", 6), ("validation", 4)):
         found = contents(dataset, name)
         assert len(found) == count and dataset.split(name).group_size == 2

@@ -66,7 +66,7 @@ def test_a_split_column_is_obeyed(listed):
 
 
 def test_numbers_as_spreadsheets_write_them(listed):
-    assert listed(table(";", ["1.0", "00", "2,00"])).whole().labels.tolist() == [1, 0, 2]
+    assert listed(table(";", ["1.000e+00", "00", "2,00"])).whole().labels.tolist() == [1, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,7 @@ def test_numbers_as_spreadsheets_write_them(listed):
         ("img/a.png,0\nimg/b 2.png,\n", "line 2: expected a path and a label"),
         ("path,label\nimg/b 2.png,\nimg/a.png,0\n", "line 2: expected a path and a label"),
         ("img/a.png 0\n\nimg/b 2.png 0.5\n", "line 3: the label '0.5'"),
+        ("img/a.png,0\nTotal,1\n", "line 2: expected a path and a label"),
         ("img/a.png,0\nimg/b 2.png,N/A\n", "line 2: the label 'N/A'"),
         ("elsewhere/a.png 0\n", "Line 1 is 'elsewhere/a.png 0'"),
     ],

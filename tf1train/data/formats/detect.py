@@ -66,6 +66,9 @@ def _from_folder(folder: str, keys: RecordKeys) -> Source:
     texts = [path for path in files if path.lower().endswith(lists.LIST_SUFFIXES)]
     split_texts = [path for path in texts if split_within(os.path.basename(path))]
     splits = _split_folders(folder, inner)
+    if sum(_has_own_images(os.path.join(folder, name)) for name in inner[:8]) > 1:
+        # Beside class folders, an .npz file holds someone's features or statistics.
+        files = [path for path in files if not path.lower().endswith(".npz")]
 
     if split_lists := [path for path in split_texts if lists.is_list(path)]:
         source: Source | None = lists.list_source(split_lists, keys.label)
@@ -131,10 +134,10 @@ def _packed(files: Sequence[str], keys: RecordKeys, *, alone: bool) -> Source | 
     """The formats that hold many images in a file."""
     if found := [path for path in files if arrays.IDX_NAME.search(path)]:
         return arrays.idx_source(found)
-    if found := [path for path in files if path.lower().endswith(".npz")]:
-        return arrays.npz_source(found, keys.image, keys.label)
     if found := list(filter(is_record_file, files)):
         return records.record_source(group_by_split(found), keys, alone=alone)
+    if found := [path for path in files if path.lower().endswith(".npz")]:
+        return arrays.npz_source(found, keys.image, keys.label)
     if found := [path for path in files if arrays.CIFAR_NAME.match(os.path.basename(path))]:
         return arrays.cifar_source(found)
     return None

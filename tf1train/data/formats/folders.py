@@ -51,7 +51,11 @@ def holds_images(folder: str) -> bool:
 
 
 def holds_pairs(folder: str) -> bool:
-    return sorted(name.lower() for name in list_folder(folder)[1]) == list(PAIR_CLASSES)
+    return len(_pair_folders(folder)) == len(PAIR_CLASSES)
+
+
+def _pair_folders(folder: str) -> list[str]:
+    return sorted((n for n in list_folder(folder)[1] if n.lower() in PAIR_CLASSES), key=str.lower)
 
 
 def read_class_folders(root: str) -> FileExamples:
@@ -79,7 +83,9 @@ def read_class_folders(root: str) -> FileExamples:
 
 
 def read_pairs(root: str) -> FileExamples:
-    cover, stego = sorted(list_folder(root)[1], key=str.lower)
+    cover, stego = _pair_folders(root)
+    if others := [name for name in list_folder(root)[1] if name not in (cover, stego)]:
+        logger.warning("Ignoring the other folders in %s: %s.", root, ", ".join(others))
     paths = PathList()
     for first, second in _match(os.path.join(root, cover), os.path.join(root, stego), ()):
         paths.append(f"{cover}/{first}")

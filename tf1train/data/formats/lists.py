@@ -29,12 +29,13 @@ _SAMPLED_LINES = 40
 _LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target", "y")
 _SPLIT_HEADINGS = ("split", "set", "subset", "partition")
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
-_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,](\d*))?")
+_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?([eE][+-]0\d)?")
 _ANY_SUFFIX = "|".join(map(re.escape, SUFFIXES))
 _PATH_THEN_LABEL = re.compile(rf"(.*(?:{_ANY_SUFFIX}))\s+(.+)", re.IGNORECASE)
 _WORD = re.compile(r""""[^"]*"|'[^']*'(?!\S)|“[^”]*”|\S+""")
+_ANY_QUOTE = re.compile("[\"'“‘]")
 _QUOTES = ('""', "''", "“”", "‘’")
-_BLANKS = " \t\r\n\u00a0\u200b\ufeff\x1a"
+_BLANKS = " \t\r\n\u00a0\u200b\ufeff\x1a\0"
 
 Splitter = Callable[[str], list[str]]
 
@@ -88,6 +89,10 @@ def _delimited(delimiter: str) -> Splitter:
     return split_line
 
 
+def _words(line: str) -> list[str]:
+    return _WORD.findall(line) if _ANY_QUOTE.search(line) else line.split()
+
+
 def _path_then_label(line: str) -> list[str]:
     """Spaces part the two, and either may hold spaces."""
     found = _PATH_THEN_LABEL.fullmatch(line.strip())
@@ -96,7 +101,7 @@ def _path_then_label(line: str) -> list[str]:
 
 _SPLITTERS: tuple[Splitter, ...] = (
     *map(_delimited, "\t,;|"),
-    _WORD.findall,
+    _words,
     _path_then_label,
     lambda line: line.split(None, 1),
 )
@@ -104,6 +109,8 @@ _SPLITTERS: tuple[Splitter, ...] = (
 
 def _cells(split_line: Splitter, line: str) -> list[str]:
     cells = [cell.strip(_BLANKS) for cell in split_line(line)]
+    if not _ANY_QUOTE.search(line):
+        return cells
     return [c[1:-1].strip() if len(c) > 1 and c[0] + c[-1] in _QUOTES else c for c in cells]
 
 
@@ -165,7 +172,7 @@ def _best_reading(path: str) -> _Layout | None:
                 first = hits[0]
                 while first and "".join(table[first - 1][column:][:1]).lower().endswith(SUFFIXES):
                     first -= 1
-                heading = next((r for r in table[:first][::-1] if not r[0].startswith("---")), [])
+                heading = _heading(table[:first])
                 score = len(hits), _is_regular([table[row] for row in hits], heading, split_line)
                 if score > best_score:
                     start = lines[first][0]
@@ -174,13 +181,21 @@ def _best_reading(path: str) -> _Layout | None:
     return best
 
 
+def _heading(rows: Sequence[list[str]]) -> list[str]:
+    """Among the rows above the data, the last that names the label's column, or else the last."""
+    return max(rows[::-1], key=_names_label, default=[])
+
+
+def _names_label(heading: Sequence[str]) -> bool:
+    return any(_plain(cell) in _LABEL_HEADINGS for cell in heading)
+
+
 def _is_regular(rows: Sequence[list[str]], heading: list[str], split_line: Splitter) -> bool:
     """Single words are columns only under a heading; otherwise they are a label with spaces."""
-    if split_line is not _SPLITTERS[4]:
+    if split_line is not _words:
         return True
     widths = {len(cells) for cells in rows}
-    named = any(_plain(cell) in _LABEL_HEADINGS for cell in heading)
-    return widths == {2} or (named and widths == {len(heading)})
+    return widths == {2} or (_names_label(heading) and widths == {len(heading)})
 
 
 def _plain(heading: str) -> str:
@@ -246,7 +261,9 @@ def _read(layout: _Layout, split: str | None) -> FileExamples:
             path, label = cells[layout.path_column], cells[layout.label_column]
         except IndexError:
             path = label = ""
-        if not path or not label:
+        # A bare word that is no file, such as a spreadsheet's "Total", is not a missing image.
+        stray = not (path and layout.suffix) and "." not in path and "/" not in path
+        if not label or (stray and not os.path.isfile(os.path.join(layout.root, path))):
             raise UserError(
                 f"{layout.path}, line {number}: expected a path and a label, "
                 f"but found {' '.join(cells).strip()[:120]!r}. Complete or remove the line."
@@ -269,10 +286,11 @@ def _as_numbers(labels: Sequence[str], lines: Sequence[int], path: str) -> list[
     words = [label for label, match in zip(labels, matches, strict=True) if not match]
     if not any(matches) or any(word.lower() not in _NO_VALUE for word in words):
         return None
-    for label, match, line in zip(labels, matches, lines, strict=True):
-        if not match or (match[2] or "").strip("0"):
+    values = [float(match[0].replace(",", ".")) if match else 0.5 for match in matches]
+    for label, value, line in zip(labels, values, lines, strict=True):
+        if not value.is_integer() or abs(value) > 2**53:
             raise UserError(
                 f"{path}, line {line}: the label {label!r} is not a whole number, as a class's "
                 "is. Correct or remove the line."
             )
-    return [int(match[1]) for match in matches if match]
+    return [int(value) for value in values]

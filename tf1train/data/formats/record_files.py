@@ -38,6 +38,8 @@ def is_record_file(path: str) -> bool:
     """By its first header, or by its name, so that a damaged shard is named and not passed over."""
     if _RECORD_NAME.search(path) and not re.search(r"\.data-\d+-of-\d+$", path):
         return True
+    if ".tfevents." in os.path.basename(path):  # TensorBoard's files have the same framing.
+        return False
     start = read_start(path, 4096)
     if _length(start) is None and start.startswith(_COMPRESSED):
         try:
