@@ -20,7 +20,7 @@ class BuildNative(build_ext):
         # TensorFlow loads the op library, so it takes no Python ABI tag.
         if fullname.rpartition(".")[2] == LIBRARY.rpartition(".")[2]:
             return os.path.join(*fullname.split(".")) + ".so"
-        return super().get_ext_filename(fullname)
+        return super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
 
     def build_extensions(self) -> None:
         native_build.build(

@@ -53,7 +53,8 @@ inline void serve(unsigned index) {
 
 inline cudaError_t run(dim3 grid, dim3 block, std::function<void()> body) {
   const unsigned threads = block.x * block.y;
-  if (!grid.x || !grid.y || grid.y > 65535 || !threads || threads > kMaxThreads || threads % kWarp) {
+  if (!grid.x || !grid.y || grid.y > 65535 || !threads || threads > kMaxThreads ||
+      threads % kWarp) {
     return cudaErrorInvalidConfiguration;
   }
   if (!kernel_body) {
@@ -79,8 +80,9 @@ void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<k
 template <class... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
                              size_t, cudaStream_t) {
-  return shim::run(grid, block,
-                   [=] { shim::call(kernel, arguments, std::index_sequence_for<Parameters...>{}); });
+  return shim::run(grid, block, [=] {
+    shim::call(kernel, arguments, std::index_sequence_for<Parameters...>{});
+  });
 }
 
 inline cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t) {
@@ -108,5 +110,6 @@ void atomicAdd(T* target, T value) {
   __atomic_load(target, &seen, __ATOMIC_RELAXED);
   do {
     sum = seen + value;
-  } while (!__atomic_compare_exchange(target, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  } while (
+      !__atomic_compare_exchange(target, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 }

@@ -80,7 +80,7 @@ template <class V>
 struct Pair {
   V first;
   V weight[2];
-  V slope[2];  // The weights' derivatives by the pixel coordinate.
+  V slope[2];                  // The weights' derivatives by the pixel coordinate.
   decltype(V{} < V{}) inside;  // If false, the sample is 0 and the weights mean nothing.
 };
 
@@ -101,7 +101,7 @@ SAMPLER_INLINE Pair<V> locate(V x, const Axis<Real>& axis) {
       direction = x < zero ? -one : one;
       x = Math::abs(x) + axis.mirror;
     }
-    direction = (x > zero) & (x < last) ? direction : zero;
+    direction = ((x > zero) & (x < last)) ? direction : zero;
     x = Math::min(Math::max(x, zero), last);
   }
   pair.first = Math::min(Math::max(Math::floor(x), zero), zero + axis.last_pair);

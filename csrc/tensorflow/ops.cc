@@ -39,11 +39,11 @@ absl::Status resized_shape(InferenceContext* c) {
   return absl::OkStatus();
 }
 
-#define REGISTER_SAMPLER_OP(name)                                 \
-  REGISTER_OP(name)                                               \
-      .Attr("T: {half, bfloat16, float, double}")                 \
-      .Attr("Real: {float, double}")                              \
-      .Attr("affine: bool")                                       \
+#define REGISTER_SAMPLER_OP(name)                                   \
+  REGISTER_OP(name)                                                 \
+      .Attr("T: {half, bfloat16, float, double}")                   \
+      .Attr("Real: {float, double}")                                \
+      .Attr("affine: bool")                                         \
       .Attr("padding: {'zeros', 'border', 'reflection', 'legacy'}") \
       .Attr("align_corners: bool")
 
@@ -98,9 +98,9 @@ struct Gpu {
   }
   static void check(tf::OpKernelContext* c, const char* error) {
     OP_REQUIRES(c, error == nullptr,
-                absl::InternalError(absl::StrCat(
-                    "The sampler's CUDA kernel did not start: ", error,
-                    ". BUILD.md has the fixes; impl=\"reference\" needs no kernel.")));
+                absl::InternalError(
+                    absl::StrCat("The sampler's CUDA kernel did not start: ", error,
+                                 ". BUILD.md has the fixes; impl=\"reference\" needs no kernel.")));
   }
   static void sample(tf::OpKernelContext* c, const Problem& p, const void* images, void* out) {
     check(c, cuda::sample(stream(c), p, images, out));
@@ -169,18 +169,19 @@ class SamplerOp : public tf::OpKernel {
   // `pixels`, of rank 4, gives the batch size and the channels.
   absl::Status describe(const tf::Tensor& pixels, const tf::Tensor& coordinates, Size in, Size out,
                         Problem* p) const {
-    *p = {pixels.dim_size(0), in.height,     in.width,      pixels.dim_size(3),  out.height,
-          out.width,          mode_.element, mode_.padding, mode_.align_corners, mode_.affine,
-          coordinates.data()};
+    *p = {pixels.dim_size(0),  in.height,    in.width,          pixels.dim_size(3),
+          out.height,          out.width,    mode_.element,     mode_.padding,
+          mode_.align_corners, mode_.affine, coordinates.data()};
     if (const char* error = size_error(*p)) return invalid(error);
     const auto shape = coordinates.shape().dim_sizes();
     using Shape = std::decay_t<decltype(shape)>;
     if (shape == (p->affine ? Shape{p->batch, 2, 3} : Shape{p->batch, out.height, out.width, 2})) {
       return absl::OkStatus();
     }
-    return invalid(p->affine ? "theta must be [batch, 2, 3]" : "grid must be [batch, height, width, 2]",
-                   " with the batch size of images, ", p->batch, ", not of shape ",
-                   coordinates.shape().DebugString());
+    return invalid(
+        p->affine ? "theta must be [batch, 2, 3]" : "grid must be [batch, height, width, 2]",
+        " with the batch size of images, ", p->batch, ", not of shape ",
+        coordinates.shape().DebugString());
   }
 
   static absl::Status allocate(tf::OpKernelContext* c, const Problem& p, Size size,

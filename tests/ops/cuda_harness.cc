@@ -42,8 +42,16 @@ int main() {
     Buffer grad(h.output_bytes), output(h.output_bytes);
     Buffer of_images(h.images_grad_bytes), of_coordinates(h.coordinate_bytes);
     images.read(h.blank_bytes), coordinates.read(), grad.read();
-    const Problem p{h.batch, h.height, h.width, h.channels, h.out_height, h.out_width,
-                    Element(h.element), Padding(h.padding), h.align_corners != 0, h.affine != 0,
+    const Problem p{h.batch,
+                    h.height,
+                    h.width,
+                    h.channels,
+                    h.out_height,
+                    h.out_width,
+                    Element(h.element),
+                    Padding(h.padding),
+                    h.align_corners != 0,
+                    h.affine != 0,
                     coordinates.data};
     Buffer workspace(cuda::workspace_bytes(p));
     check(cuda::sample(nullptr, p, images.data, output.spoiled()));

@@ -108,7 +108,7 @@ def _try_sampler(tf: Any, device: str, impl: str) -> Finding:
         with tf.Graph().as_default(), tf.device(f"/{device}:0"):
             values = (_RAMP, _ZOOM)
             inputs = [tf.placeholder(tf.float32, value.shape) for value in values]
-            output = tf1train.spatial_transformer(*inputs, (2, 2), impl=impl)
+            output = tf1train.spatial_transformer(inputs[0], inputs[1], (2, 2), impl=impl)
             fetches = [output, *tf.gradients(output, inputs)]
             with tf.Session(config=config) as session:
                 found = session.run(fetches, dict(zip(inputs, values, strict=True)))
@@ -117,7 +117,8 @@ def _try_sampler(tf: Any, device: str, impl: str) -> Finding:
         lines = [line for line in error.message.splitlines() if line and not line[0].isspace()]
         cause = next((line for line in lines if not line.startswith(_NOISE)), type(error).__name__)
         return Finding(topic, f"failed: {cause}", fix, True)
-    wanted = [_ZOOMED_RAMP, np.outer(*[[0.25, 0.75, 0.75, 0.25]] * 2), [0, 0, 8, 0, 0, 32]]
+    weights = [0.25, 0.75, 0.75, 0.25]
+    wanted: list[Any] = [_ZOOMED_RAMP, np.outer(weights, weights), [0, 0, 8, 0, 0, 32]]
     if all(np.allclose(a.ravel(), np.ravel(b)) for a, b in zip(found, wanted, strict=True)):
         return Finding(topic, "values and gradients are right")
     return Finding(topic, "gave wrong values or gradients", fix, True)

@@ -38,7 +38,7 @@ def warp_affine(
     element = "float32" if images.dtype == np.uint8 else images.dtype.name
     if element not in ELEMENTS:
         raise TypeError(f"images must be floating point or uint8, not {images.dtype}.")
-    theta = np.require(theta, np.float64 if element == "float64" else np.float32, "CA")
+    theta = np.require(theta, np.float64 if element == "float64" else np.float32, ["C", "A"])
     if theta.shape[1:] not in ((6,), (2, 3)):
         raise ValueError(f"theta must be [batch, 2, 3] or [batch, 6], not {theta.shape}.")
     if len(theta) != len(images):
@@ -53,7 +53,7 @@ def warp_affine(
         align_corners=bool(align_corners),
         threads=num_threads or usable_cores(),
     )
-    kernels.sample(np.require(images, element, "CA"), theta.reshape(-1, 2, 3), output)
+    kernels.sample(np.require(images, element, ["C", "A"]), theta.reshape(-1, 2, 3), output)
     return np.rint(output, out=output).astype(np.uint8) if images.dtype == np.uint8 else output
 
 

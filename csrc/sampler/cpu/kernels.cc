@@ -49,7 +49,7 @@ template <class Real>
 bool touches(const Taps<Real>& taps, Band band, int32_t width) {
   int found = 0;
   for (int i = 0; i < taps.count; ++i) {
-    found |= band.holds(taps.offset[i]) | band.holds(taps.offset[i] + width);
+    found += band.holds(taps.offset[i]) + band.holds(taps.offset[i] + width);
   }
   return found;
 }
@@ -135,8 +135,8 @@ class Chain {
 };
 
 template <class Path, class Stored = typename Path::Stored, class Real = typename Path::Real>
-void coordinates_grad(Path path, const Problem& p, Span span, const void* grads,
-                      const void* images, void* out) {
+void coordinates_grad(Path path, const Problem& p, Span span, const void* grads, const void* images,
+                      void* out) {
   const Stored* image = input_image(p, span, static_cast<const Stored*>(images));
   const Stored* grad = output_image(p, span, static_cast<const Stored*>(grads));
   const Locator<Real> locator(p, span.image, Path::kOutsideOffset);
@@ -144,7 +144,8 @@ void coordinates_grad(Path path, const Problem& p, Span span, const void* grads,
   Dots<Real> dots;
   const NextImage next(p, span.image, image);
   locator.template for_each_chunk<true>(span.begin, span.end, [&](const auto& taps, int64_t at) {
-    path.dot(taps, next.from(at), image, grad + at * p.channels, (span.end - at) * p.channels, dots);
+    path.dot(taps, next.from(at), image, grad + at * p.channels, (span.end - at) * p.channels,
+             dots);
     if (p.affine) {
       chain.add_to_theta(taps, dots);
     } else {

@@ -20,7 +20,8 @@ class Narrow {
   explicit Narrow(const Problem& p) : width_(int32_t(p.width)) {}
 
   // `room` is the number of elements from `out` that this task may write.
-  void sample(const Taps<Real>& taps, NextImage next, const Stored* image, Stored* out, int64_t room) const {
+  void sample(const Taps<Real>& taps, NextImage next, const Stored* image, Stored* out,
+              int64_t room) const {
     const Stored* next_row = image + int64_t{width_} * C;
     const int count = taps.count;
     for (int i = 0; i < count; i += kPixels) {
@@ -33,8 +34,8 @@ class Narrow {
     }
   }
 
-  void dot(const Taps<Real>& taps, NextImage next, const Stored* image, const Stored* grad, int64_t room,
-           Dots<Real>& dots) const {
+  void dot(const Taps<Real>& taps, NextImage next, const Stored* image, const Stored* grad,
+           int64_t room, Dots<Real>& dots) const {
     const Stored* next_row = image + int64_t{width_} * C;
     for (int i = 0, count = taps.count; i < count; i += L) {
       const Corners<V> sums = dot_vectors<kSlot>(taps, i, next, image, next_row, grad, room);

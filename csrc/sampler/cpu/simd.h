@@ -129,7 +129,8 @@ SAMPLER_INLINE Vec<int32_t, kBytes / 4> gather(const char* base, const int32_t* 
     const auto low = gather<kBytes / 2, kSlot, kStride>(base, offsets);
     const auto high = gather<kBytes / 2, kSlot, kStride>(base, offsets + kBytes / 2 / kSlot);
     if constexpr (kBytes == 32) {
-      return Result(_mm256_inserti128_si256(_mm256_castsi128_si256(__m128i(low)), __m128i(high), 1));
+      return Result(
+          _mm256_inserti128_si256(_mm256_castsi128_si256(__m128i(low)), __m128i(high), 1));
     } else {
       return Result(_mm512_inserti64x4(_mm512_castsi256_si512(__m256i(low)), __m256i(high), 1));
     }
@@ -205,8 +206,8 @@ SAMPLER_INLINE Vec<float, N> from_float16(Vec<uint16_t, N> half) {
 
 template <int N>
 SAMPLER_INLINE Vec<uint16_t, N> to_float16(Vec<float, N> v) {
-  using Halves = Vec<uint16_t, N>;
 #ifdef __F16C__
+  using Halves = Vec<uint16_t, N>;
   if constexpr (N == 16) {
     return Halves(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
   } else if constexpr (N == 8) {
@@ -218,7 +219,7 @@ SAMPLER_INLINE Vec<uint16_t, N> to_float16(Vec<float, N> v) {
   using Bits = Vec<uint32_t, N>;
   const Bits all = bits_as<Bits>(v), magnitude = all & 0x7fffffffu;
   // Adding 0.5 rounds to a multiple of 2^-24, which is the step between subnormal halves.
-  const Bits tiny = bits_as<Bits>(bits_as<Vec<float, N>>(magnitude) + 0.5f) - 0x3f000000u;
+  const Bits tiny = bits_as<Bits>(bits_as<Vec<float, N> >(magnitude) + 0.5f) - 0x3f000000u;
   const Bits normal = (magnitude - 0x38000000u + 0xfffu + (magnitude >> 13 & 1u)) >> 13;
   const Bits half = magnitude > 0x7f800000u    ? Bits{} + 0x7e00u
                     : magnitude >= 0x47800000u ? Bits{} + 0x7c00u

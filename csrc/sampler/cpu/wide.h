@@ -21,7 +21,8 @@ class Wide {
         right_(p.width > 1 ? p.channels : 0),
         row_step_(p.height > 1 ? int32_t(p.width) : 0) {}
 
-  void sample(const Taps<Real>& taps, NextImage next, const Stored* image, Stored* out, int64_t) const {
+  void sample(const Taps<Real>& taps, NextImage next, const Stored* image, Stored* out,
+              int64_t) const {
     const Wide self = *this;
     for (int i = 0, count = taps.count; i < count; ++i, out += self.channels_) {
       self.look_ahead(taps, i, next, image, out);
@@ -57,7 +58,8 @@ class Wide {
     }
   }
 
-  void scatter(const Taps<Real>& taps, NextImage next, const Stored* grad, int64_t, Band band, Real* image) const {
+  void scatter(const Taps<Real>& taps, NextImage next, const Stored* grad, int64_t, Band band,
+               Real* image) const {
     const Wide self = *this;
     for (int i = 0, count = taps.count; i < count; ++i, grad += self.channels_) {
       self.look_ahead(taps, i, next, image, grad);

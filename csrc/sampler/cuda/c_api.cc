@@ -20,5 +20,4 @@ const char* coordinates_grad(void* stream, const Problem* p, const void* grad, c
 }
 
 size_t workspace_bytes(const Problem* p) { return sampler::workspace_bytes(*p); }
-
 }

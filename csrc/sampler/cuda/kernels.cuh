@@ -258,7 +258,8 @@ __global__ void __launch_bounds__(kBlockThreads)
     Real sum = 0;
     for (int i = reader; k < kThetaSize && i < kBlockThreads; i += kReaders) sum += threads[k][i];
     sum = sum_lanes(sum, kReaders);
-    if (k < kThetaSize && reader == 0) parts[(image * gridDim.x + blockIdx.x) * kThetaSize + k] = sum;
+    if (k < kThetaSize && reader == 0)
+      parts[(image * gridDim.x + blockIdx.x) * kThetaSize + k] = sum;
     __syncthreads();  // They are read, and the next image may overwrite them.
   }
 }

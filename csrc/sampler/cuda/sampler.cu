@@ -1,9 +1,8 @@
 // Chooses a kernel and its launch shape.
-#include "sampler/cuda/sampler.h"
-
 #include <algorithm>
 
 #include "sampler/cuda/kernels.cuh"
+#include "sampler/cuda/sampler.h"
 
 // Tests lower this, so that small inputs go round the kernels' outer loops.
 #ifndef SAMPLER_MAX_BLOCKS
@@ -63,7 +62,9 @@ Layout<Real> make_layout(const Problem& p, int pack) {
 }
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t max_blocks_per_image(const Problem& p) { return kMaxBlocks / std::min(p.batch, kMaxBlocks); }
+int64_t max_blocks_per_image(const Problem& p) {
+  return kMaxBlocks / std::min(p.batch, kMaxBlocks);
+}
 bool has_samples(const Problem& p) { return p.batch * p.out_height * p.out_width > 0; }
 
 struct Shape {
@@ -137,9 +138,9 @@ const char* coordinates_grad(void* stream, const Problem& p, const void* grad, c
     const Shape shape = launch_shape(p, layout.packs);
     const bool in_parts = p.affine && shape.grid.x > 1;
     Real* first = static_cast<Real*>(in_parts ? workspace : out);
-    const cudaError_t error = launch(p.affine ? theta_parts_kernel<T, N> : grid_grad_kernel<T, N>,
-                                     shape, stream, layout, static_cast<const Pack<T, N>*>(grad),
-                                     static_cast<const Pack<T, N>*>(images), first);
+    const cudaError_t error =
+        launch(p.affine ? theta_parts_kernel<T, N> : grid_grad_kernel<T, N>, shape, stream, layout,
+               static_cast<const Pack<T, N>*>(grad), static_cast<const Pack<T, N>*>(images), first);
     if (error != cudaSuccess || !in_parts) return error;
     return launch(theta_sum_kernel<Real>, {dim3(shape.grid.y), dim3(kWarpThreads, kThetaSize)},
                   stream, first, p.batch, int(shape.grid.x), static_cast<Real*>(out));
