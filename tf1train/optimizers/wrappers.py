@@ -1,0 +1,120 @@
+"""Optimizers around another: clipping, learning-rate multipliers and accumulation.
+
+They offer only `apply_gradients`, which is all that `Towers` calls.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import tensorflow.compat.v1 as tf
+
+Pairs: TypeAlias = Iterable[tuple[Any, tf.Variable]]
+
+
+class _Wrapper:
+    def __init__(self, inner: Any) -> None:
+        self._inner = inner
+        self.exchanges_gradients = getattr(inner, "exchanges_gradients", False)
+
+
+class Clipped(_Wrapper):
+    """Scales the gradients down together, so that their global norm is at most `limit`."""
+
+    def __init__(self, inner: Any, limit: float | tf.Tensor) -> None:
+        super().__init__(inner)
+        self._limit = limit
+
+    def apply_gradients(self, pairs: Pairs) -> tf.Operation:
+        gradients, variables = zip(*pairs, strict=True)
+        merged = [_merge_rows(gradient) for gradient in gradients]
+        norm = tf.global_norm(
+            [
+                tf.cast(g.values if isinstance(g, tf.IndexedSlices) else g, tf.float32)
+                for g in merged
+            ]
+        )
+        factor = self._limit / tf.maximum(norm, self._limit)
+        clipped = [tf.scalar_mul(tf.cast(factor, g.dtype), g) for g in merged]
+        return self._inner.apply_gradients(list(zip(clipped, variables, strict=True)))
+
+
+class Multiplied(_Wrapper):
+    """Scales each variable's step. Scaling its gradient would do nothing under Adam.
+
+    `multipliers(variables)` has an entry for each variable, None where the step stays as it is.
+    """
+
+    def __init__(
+        self, inner: Any, multipliers: Callable[[Sequence[tf.Variable]], Sequence[Any]]
+    ) -> None:
+        super().__init__(inner)
+        self._multipliers = multipliers
+
+    def apply_gradients(self, pairs: Pairs) -> tf.Operation:
+        pairs = list(pairs)
+        variables = [variable for _, variable in pairs]
+        scaled = []
+        for variable, factor in zip(variables, self._multipliers(variables), strict=True):
+            if factor is not None:
+                with tf.device(variable.device):
+                    scaled.append((variable, factor, tf.raw_ops.DeepCopy(x=variable.read_value())))
+        with tf.control_dependencies([before for *_, before in scaled]):
+            updates = [self._inner.apply_gradients(pairs)]
+        with tf.control_dependencies(list(updates)):
+            for variable, factor, before in scaled:
+                with tf.device(variable.device):
+                    step = variable.read_value() - before
+                    after = before + tf.cast(factor, step.dtype) * step
+                    kept = variable.constraint(after) if variable.constraint else after
+                    updates.append(tf.assign(variable, kept))
+        return tf.group(updates)
+
+
+class Accumulated(_Wrapper):
+    """Sums the gradients of `steps` steps, then applies their mean. The sums are checkpointed."""
+
+    # How many steps the sums hold: 0 right after an update.
+    count: tf.Variable
+
+    def __init__(self, inner: Any, steps: int, name: str) -> None:
+        super().__init__(inner)
+        self._steps, self._name = steps, name
+
+    def apply_gradients(self, pairs: Pairs) -> tf.Operation:
+        gradients, variables = zip(*pairs, strict=True)
+        self.count = _zeros(f"{self._name}/accumulated_steps", [], tf.int64)
+        sums, additions = [], []
+        for gradient, variable in zip(gradients, variables, strict=True):
+            with tf.device(variable.device):
+                name = f"{self._name}/accumulated/{variable.op.name}"
+                sums.append(_zeros(name, variable.shape, variable.dtype.base_dtype))
+                sparse = isinstance(gradient, tf.IndexedSlices)
+                additions.append(
+                    (sums[-1].scatter_add if sparse else sums[-1].assign_add)(gradient)
+                )
+        with tf.control_dependencies(additions):
+            count = tf.identity(self.count.assign_add(1))
+
+        def update() -> tf.Tensor:
+            means = [total.read_value() / tf.cast(count, total.dtype) for total in sums]
+            applied = self._inner.apply_gradients(list(zip(means, variables, strict=True)))
+            with tf.control_dependencies([applied]):
+                resets = [v.assign(tf.zeros(v.shape, v.dtype)) for v in (*sums, self.count)]
+            with tf.control_dependencies(resets):
+                return tf.constant(True)
+
+        return tf.group(tf.cond(count >= self._steps, update, lambda: tf.constant(False)))
+
+
+def _merge_rows(gradient: Any) -> Any:
+    """Adds up a sparse gradient's repeated rows, without which its norm would be wrong."""
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, positions = tf.unique(gradient.indices)
+    values = tf.unsorted_segment_sum(gradient.values, positions, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def _zeros(name: str, shape: Any, dtype: tf.DType) -> tf.Variable:
+    with tf.init_scope(), tf.name_scope(None):
+        return tf.Variable(tf.zeros(shape, dtype), trainable=False, name=name, use_resource=True)
