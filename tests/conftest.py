@@ -43,3 +43,28 @@ def cli(capsys):
 def private_cache(tmp_path_factory):
     """Keeps the tests out of the user's cache."""
     os.environ["TF1TRAIN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def spawn(tmp_path_factory):
+    """Starts a function in a process of its own, and ends it after the test."""
+    from processes import Process
+
+    started = []
+
+    def start(function, *arguments, **options):
+        log = tmp_path_factory.mktemp("process") / "log"
+        started.append(Process(log, function, *arguments, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def tiny_folders(tmp_path_factory):
+    """33 training and 21 validation pictures in 3 classes."""
+    from tiny_data import write_folders
+
+    return write_folders(tmp_path_factory.mktemp("tiny"))

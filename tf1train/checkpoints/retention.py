@@ -47,4 +47,4 @@ class Retention:
 
     def by_preference(self, checkpoints: Sequence[Checkpoint]) -> list[Checkpoint]:
         """Newest first, with inherited checkpoints after the run's own."""
-        return sorted(checkpoints[::-1], key=lambda c: c.prefix.name in self.inherited)
+        return sorted(checkpoints, key=lambda c: c.prefix.name not in self.inherited)[::-1]

@@ -17,7 +17,7 @@ from tf1train.checkpoints.files import (
     list_checkpoints,
 )
 from tf1train.checkpoints.finding import first_readable
-from tf1train.checkpoints.retention import Retention
+from tf1train.checkpoints.retention import RETENTION_FILE, Retention
 from tf1train.checkpoints.run_config import CONFIG_FILE
 from tf1train.errors import CheckpointError
 
@@ -63,7 +63,8 @@ class CheckpointStore:
 
     def recover(self) -> tuple[Checkpoint, dict[str, np.ndarray]] | None:
         """The newest checkpoint that reads whole, or None in a folder that has none."""
-        present = sorted(list_checkpoints(self._folder)[::-1], key=self.is_inherited)
+        present = sorted(list_checkpoints(self._folder), key=lambda c: not self.is_inherited(c))
+        present.reverse()
         if not present:
             return None
         try:
@@ -166,7 +167,7 @@ class CheckpointStore:
         present = list_checkpoints(self._folder)
         if not present:
             return Retention()
-        if (self._folder / CONFIG_FILE).exists():
+        if any((self._folder / name).exists() for name in (CONFIG_FILE, RETENTION_FILE)):
             logger.warning("retention.json is lost, so the present checkpoints are kept for good.")
             return Retention(permanent={c.step for c in present if c.step is not None})
         inherited = {checkpoint.prefix.name for checkpoint in present}

@@ -106,12 +106,17 @@ class Flags:
 
     def parse(self, argv: Sequence[str]) -> Options:
         try:
-            arguments = self._values(["tf1train", *argv])[1:]
+            # A flag file from Windows begins with a byte-order mark.
+            lines = [line.lstrip("\ufeff") for line in self._values.read_flags_from_files(argv)]
+            kept = [line for line in lines if line in argv or line[:1] not in ("", "#")]
+            arguments = self._values(["tf1train", *kept])[1:]
         except absl_flags.UnrecognizedFlagError as error:
             near = difflib.get_close_matches(error.flagname.replace("-", "_"), self.names(), n=1)
             advice = f"Did you mean --{near[0]}?" if near else "--help lists the flags."
             raise FlagError(f"Unknown flag --{error.flagname}. {advice}") from None
-        except (absl_flags.Error, UnicodeDecodeError) as error:
+        except UnicodeDecodeError:
+            raise FlagError("The --flagfile is not UTF-8 text. Save it in that encoding.") from None
+        except absl_flags.Error as error:
             raise FlagError(str(error)) from None
         if arguments and not self._arguments:
             raise FlagError(f"Unexpected argument {arguments[0]!r}. Write flags as --name=value.")

@@ -27,6 +27,7 @@ _HELP = {"-h", "--help", "-help", "--helpfull", "--helpshort"}
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     status = run(sys.argv[1:] if argv is None else argv)
     try:
         sys.stdout.flush()

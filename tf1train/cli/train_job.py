@@ -113,7 +113,8 @@ def _conclude(plan: Plan, graph: TrainGraph, complete: bool) -> None:
     step = graph.course.step
     if complete:
         print(
-            f"The run is already complete at step {step}. Raise --max_epochs or --max_steps to extend it."
+            f"The run is already complete at step {step}. "
+            "Raise --max_epochs or --max_steps to extend it."
         )
     else:
         print(f"Trained to step {step}, epoch {graph.course.epoch:.2f}.")

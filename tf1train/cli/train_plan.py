@@ -15,7 +15,7 @@ from tf1train.checkpoints.run_config import RunConfig
 from tf1train.cli import data_flags, model_flags, runtime, train_flags
 from tf1train.cli.flags import FlagError, Options, names_defined_by
 from tf1train.data import Dataset, Preprocessing, Split
-from tf1train.errors import UserError
+from tf1train.errors import CheckpointError, UserError
 from tf1train.models import catalog
 from tf1train.models.pretrained import is_pretrained_source
 from tf1train.optimizers.by_name import ADAPTIVE, LEARNING_RATES
@@ -73,10 +73,13 @@ def make_plan(options: Options, hosts: int) -> Plan:
             setattr(options, name, os.path.abspath(os.path.expanduser(getattr(options, name))))
     given_values = dict(vars(options))
     dataset = None
+    folder: Path | None
     if options.ckpt_save_path:
         folder = Path(options.ckpt_save_path).expanduser()
     else:
-        _adopt_warm_start(options)
+        # A warm start's source may be gone by the time of a resume.
+        with contextlib.suppress(CheckpointError):
+            _adopt_warm_start(options)
         dataset = None if options.synthetic else data_flags.open_data(options)
         model = options.model or model_flags.DEFAULT_MODEL
         folder = Path("ckpt", f"{model}-{dataset.name}") if dataset else None
@@ -86,15 +89,17 @@ def make_plan(options: Options, hosts: int) -> Plan:
         _refill(options, stored)
     elif folder and list_checkpoints(folder):
         _adopt_old_checkpoint(options, folder)
-    elif options.ckpt_save_path:
+    else:
         _adopt_warm_start(options)
     options.model = options.model or model_flags.DEFAULT_MODEL
     model_flags.check_model(options)
 
     if options.synthetic:
         dataset = None
-    elif dataset is None or any(
-        getattr(options, n) != given_values[n] for n in (*_SOURCE_FLAGS, "num_classes")
+    elif (
+        dataset is None
+        or options.num_classes not in (None, len(dataset.class_names))
+        or any(getattr(options, name) != given_values[name] for name in _SOURCE_FLAGS)
     ):
         dataset = _open_data(options, stored)
     count = options.num_classes or _SYNTHETIC_CLASSES

@@ -4,10 +4,10 @@ from typing import Any
 
 # For a step of 128 examples, from scratch.
 LEARNING_RATES = {
-    "sgd": 0.2,
-    "momentum": 0.04,
-    "nesterov": 0.04,
-    "dgc_momentum": 0.04,
+    "sgd": 0.5,
+    "momentum": 0.12,
+    "nesterov": 0.12,
+    "dgc_momentum": 0.12,
     "rmsprop": 5e-4,
     "adam": 1e-3,
     "adamw": 2e-3,

@@ -62,6 +62,9 @@ class Cluster:
             config.experimental.collective_group_leader = "/job:worker/replica:0/task:0"
             config.device_filters.append(f"/job:worker/task:{self.index}")
             config.isolate_session_state = True
+            # A server has one pool for all its sessions.
+            config.use_per_session_threads = False
+            config.ClearField("session_inter_op_thread_pool")
         return config
 
     def join(self, config: tf.ConfigProto) -> None:

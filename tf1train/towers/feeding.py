@@ -1,5 +1,6 @@
 """The prefetcher's threads, from one start to the next stop."""
 
+import contextlib
 import logging
 import queue
 import threading
@@ -39,6 +40,9 @@ class Feeding:
         self._waited = STARVED_SECONDS - FIRST_BATCH_SECONDS
         self._warned = False
         self._finished = False
+        # What an earlier start left, its slow feeders' last batches included.
+        for _ in range(sess.run(staging.queue_size)):
+            sess.run(staging.drop_batch)
         sess.run(staging.open)
         self._stager = threading.Thread(target=self._stage, name=f"{name}-stager", daemon=True)
         self._feeders = [
@@ -53,9 +57,12 @@ class Feeding:
         """The feeder's error, once the batches before it have been staged."""
         return self._failure if self._finished else None
 
-    @property
-    def stuck(self) -> bool:
-        return any(thread.is_alive() for thread in self._feeders)
+    def join(self, seconds: float) -> bool:
+        """Waits for the feeders after a stop, and says whether they have ended."""
+        deadline = time.monotonic() + seconds
+        for thread in self._feeders:
+            thread.join(max(0, deadline - time.monotonic()))
+        return not any(thread.is_alive() for thread in self._feeders)
 
     def interrupt(self) -> None:
         self._news.put(f"{INPUT_STOPPED}: {self._name!r}.")
@@ -70,13 +77,11 @@ class Feeding:
             self._stager.join(_POLL_SECONDS)
             while (waiting := run(staging.tickets_waiting)) or self._stager.is_alive():
                 if waiting:
-                    run(staging.drop_ticket)
+                    # That consumer may take the ticket first.
+                    with contextlib.suppress(tf.errors.DeadlineExceededError):
+                        run(staging.drop_ticket, options=tf.RunOptions(timeout_in_ms=5000))
                 self._stager.join(0.001)
-            deadline = time.monotonic() + _JOIN_SECONDS
-            for thread in self._feeders:
-                thread.join(max(0, deadline - time.monotonic()))
-            for _ in range(run(staging.queue_size)):
-                run(staging.drop_batch)
+            self.join(_JOIN_SECONDS)
             run(staging.clear)
         except (RuntimeError, tf.errors.CancelledError):
             pass  # The session is closed, and its queues are gone with it.

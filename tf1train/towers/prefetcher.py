@@ -14,6 +14,8 @@ from tf1train.towers.sources import DatasetSource, PythonSource, Source
 from tf1train.towers.staging import Staging
 from tf1train.towers.towers import Towers
 
+_RESTART_SECONDS = 120
+
 
 class Prefetcher:
     """Reads `source` ahead of the model. `batches` holds one batch for each of `towers`.
@@ -86,7 +88,7 @@ class Prefetcher:
     def start(self, sess: tf.Session) -> None:
         """Starts the threads at the beginning of the source, also if they are running."""
         self.stop()
-        if self._feeding and self._feeding.stuck:
+        if self._feeding and not self._feeding.join(_RESTART_SECONDS):
             raise RuntimeError(f"The Prefetcher {self._name!r} is still stuck in its source.")
         self._feeding = Feeding(sess, self._source, self._staging, self._capacity, self._name)
         self._running = True
@@ -97,7 +99,7 @@ class Prefetcher:
             self._feeding.interrupt()
 
     def stop(self) -> None:
-        """Ends the threads and empties the queue. A feeder stuck in its source ends after it."""
+        """Ends the threads. A feeder that is busy in its source ends when that returns."""
         if self._feeding and self._running:
             self._running = False
             self._feeding.stop()

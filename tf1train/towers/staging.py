@@ -47,7 +47,6 @@ class Staging:
         puts, clears, staged = [], [], []
         for device, parts in zip(devices, split_batch(dequeued, len(devices)), strict=True):
             with tf.device(device):
-                # GPUs hold no strings; soft placement then keeps the whole area on the host.
                 area = {"dtypes": [p.dtype for p in parts], "shared_name": _unique_name("stage")}
                 puts.append(tf.raw_ops.Stage(values=parts, shared_name=area["shared_name"]))
                 clears.append(tf.raw_ops.StageClear(**area))

@@ -21,6 +21,8 @@ from tf1train.training.loop import Hook, LoopState
 
 logger = logging.getLogger(__name__)
 
+_BAR = "{desc} |{bar}| step {n}/{total}{postfix}, {remaining} left"
+
 
 class Progress(Hook):
     """Advances `course`, and reports the means over each `log_steps` steps.
@@ -66,7 +68,7 @@ class Progress(Hook):
             self._bar = tqdm(
                 total=state.step + self._course.steps_left,
                 initial=state.step,
-                bar_format="{desc} {percentage:3.0f}%|{bar}| step {n}/{total}{postfix}, {remaining} left",
+                bar_format=_BAR,
                 desc=f"epoch {self._course.epoch:.2f}",
                 dynamic_ncols=True,
             )

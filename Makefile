@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: run test lint install check-installs
+
+run: $(INSTALLED)
+	$(BIN)/python scripts/train_resnet18.py --num_gpus=4 $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+check-installs: $(INSTALLED)
+	.ci/check_installs
+
+# The op is built against the TensorFlow that will load it, so there is no isolated build.
+$(INSTALLED): pyproject.toml setup.py native_build.py $(shell find csrc -type f)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "setuptools>=77" "pybind11>=2.12" "tensorflow>=2.20,<2.23"
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[all]"
+	touch $@

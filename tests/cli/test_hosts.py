@@ -1,0 +1,103 @@
+"""The train command as several real processes on loopback."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from processes import command, loopback_hosts
+from tiny_data import TINY, metrics, write_folders
+from toy_run import assert_same_bits
+
+from tf1train.checkpoints.finding import read_checkpoint
+
+
+@pytest.fixture
+def start(spawn, tiny_folders, tmp_path):
+    def start_hosts(name, *flags, second=()):
+        hosts = loopback_hosts(2)
+        argv = ["train", *TINY, f"--worker_hosts={','.join(hosts)}", "--host_timeout=60", *flags]
+        late = spawn(
+            command, *argv, "--task_index=1", f"--ckpt_save_path={tmp_path / 'unused'}", *second
+        )
+        first = spawn(
+            command,
+            *argv,
+            "--task_index=0",
+            f"--ckpt_save_path={tmp_path / name}",
+            f"--data_dir={tiny_folders}",
+        )
+        return first, late
+
+    return start_hosts
+
+
+def assert_statuses(processes, expected):
+    assert [p.status() for p in processes] == expected, "\n".join(p.output for p in processes)
+
+
+def test_two_hosts_of_two_towers_equal_one_of_four(start, cli, tiny_folders, tmp_path):
+    flags = ["--max_steps=5", "--pad_crop=2", "--sync_batch_norm"]
+    assert_statuses(start("two", "--num_gpus=2", "--variable_update=replicated", *flags), [0, 0])
+    one = tmp_path / "one"
+    assert (
+        cli(
+            "train",
+            *TINY,
+            *flags,
+            "--num_gpus=4",
+            f"--data_dir={tiny_folders}",
+            f"--ckpt_save_path={one}",
+        ).status
+        == 0
+    )
+    ours, expected = read_checkpoint(tmp_path / "two")[1], read_checkpoint(one)[1]
+    assert ours.keys() == expected.keys()
+    for name, value in expected.items():
+        np.testing.assert_allclose(ours[name], value, rtol=1e-3, atol=1e-4, err_msg=name)
+    assert metrics(tmp_path / "two", "validation") == [
+        pytest.approx(line, rel=1e-4) for line in metrics(one, "validation")
+    ]
+    assert not (tmp_path / "unused").exists()
+
+
+def test_a_stopped_and_a_killed_host_resume_exactly(start, tmp_path):
+    flags = ["--max_steps=120", "--save_steps=25", "--eval_steps=40", "--optimizer=dgc_momentum"]
+    assert_statuses(start("unbroken", *flags), [0, 0])
+    hosts = start("broken", *flags)
+    hosts[1].wait_for("step 10/")
+    hosts[1].send(signal.SIGTERM)
+    assert_statuses(hosts, [143, 143])
+    step = read_checkpoint(tmp_path / "broken")[1]["global_step"]
+    assert all(f"Stopped at step {step}" in host.output for host in hosts)
+    hosts = start("broken", *flags, "--host_timeout=20")
+    hosts[1].wait_for("step 60/")
+    hosts[1].kill()
+    assert hosts[0].status() == 1
+    assert "Lost host 1 (127.0.0.1:" in hosts[0].output.splitlines()[-1]
+    assert_statuses(start("broken", *flags), [0, 0])
+    assert_same_bits(tmp_path / "broken", tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--seed=5", "--seed is 5 here and 0 on host 0"), ("--data_dir={other}", "data differ")],
+)
+def test_hosts_that_differ_are_refused(start, tmp_path, flag, message):
+    other = write_folders(tmp_path / "other", counts=(("train", 5), ("validation", 7)))
+    hosts = start("run", second=[flag.format(other=other)])
+    assert_statuses(hosts, [1, 1])
+    assert all(message in host.output for host in hosts)
+
+
+def test_a_missing_host_from_tf_config_is_named(spawn):
+    chief, worker = loopback_hosts(2)
+    config = {
+        "cluster": {"chief": [chief], "worker": [worker]},
+        "task": {"type": "worker", "index": 0},
+    }
+    process = spawn(
+        command, "train", "--host_timeout=1", environment={"TF_CONFIG": json.dumps(config)}
+    )
+    assert process.status() == 1
+    assert f"No answer from host 0 ({chief})" in process.output
