@@ -72,7 +72,7 @@ def _antialiased(
 ) -> tf.Tensor:
     """Resizes to `scaled`, computing only the `target` pixels from `corner` on."""
     return tf.raw_ops.ScaleAndTranslate(
-        images=tf.cast(images, tf.float32),
+        images=images,
         size=target,
         scale=scaled / tf.cast(tf.shape(images)[1:3], tf.float32),
         translation=-corner,
@@ -100,11 +100,13 @@ def _tf1_bilinear(
 
 def resize_crop(image: tf.Tensor, target: tuple[int, int], antialias: tf.Tensor) -> tf.Tensor:
     """One training crop at the final size, in uint8, which is a quarter as much to move about."""
-    images = tf.cast(tf.expand_dims(image, 0), tf.float32)
+    images = tf.expand_dims(image, 0)
     resized = tf.cond(
         antialias,
         lambda: _antialiased(images, tf.constant(target, tf.float32), tf.zeros(2), target),
-        lambda: tf.image.resize_bilinear(images, target, half_pixel_centers=True),
+        lambda: tf.image.resize_bilinear(
+            tf.cast(images, tf.float32), target, half_pixel_centers=True
+        ),
     )
     return tf.cast(tf.squeeze(resized, 0) + 0.5, tf.uint8)
 
