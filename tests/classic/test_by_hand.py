@@ -143,6 +143,16 @@ gen, folder = partial(pairs, 9), sys.argv[1]
 train(Net, gen, gen, 4, 4, 6, AdamaxOptimizer, [5], [0.1, 0.01], 5, 5, 10, 5, folder)
 test_dataset(Net, gen, 4, 6, folder + "/Model_10.ckpt")
 
+class Plain(Model):
+    def _build_model(self, inputs):
+        x = tf.cast(tf.transpose(inputs, [0, 3, 1, 2]), tf.float32)
+        x = tf.nn.conv2d(x, tf.Variable(tf.ones([3, 3, 1, 2])), 1, "SAME", data_format="NCHW")
+        x = tf.nn.bias_add(x, tf.Variable([1.0, 0.0]), "NCHW")
+        self.outputs = tf.reduce_mean(tf.nn.avg_pool(x, 2, 2, "VALID", "NCHW"), [2, 3])
+
+train(Plain, gen, gen, 4, 4, 6, AdamaxOptimizer, [], [0.1], 5, 5, 5, 5, folder + "/plain")
+print("plain", test_dataset(Plain, gen, 4, 6, folder + "/plain")["accuracy"])
+
 runner = GeneratorRunner(gen, 20)
 images, labels = queueSelection([runner], 0, 4)
 model = Net()
@@ -160,9 +170,11 @@ with tf.Session() as sess:
 """
 
 
-def test_a_whole_program_with_tf1_behaviour_and_its_own_saver(tmp_path):
+def test_a_whole_nchw_program_with_tf1_behaviour_and_without_onednn(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
     command = [sys.executable, "-c", PROGRAM, str(tmp_path)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     assert "Accuracy: 1 " in done.stdout
+    assert "plain 1.0" in done.stdout
     assert "by hand 11 1.0" in done.stdout

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from tf1train import Towers, Trainer, layers, warm_start
+from tf1train import Prefetcher, Towers, Trainer, layers, warm_start
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.randn(12, 4, 3).astype(np.float32)
@@ -89,6 +89,16 @@ def test_all_options_together_match_numpy_and_resume_in_mid_accumulation(tmp_pat
     parts = fit(tmp_path / "parts", 11, towers, **EVERYTHING)
     assert not any("replica" in name for name in parts)
     np.testing.assert_equal(parts, whole)
+
+
+def test_a_dataset_that_skips_the_global_step_resumes_exactly(tmp_path):
+    for steps in (4, 9):
+        with tf.Graph().as_default():
+            step = tf.train.get_or_create_global_step()
+            source = Prefetcher(tf.data.Dataset.from_tensor_slices((X, Y)).skip(step))
+            Trainer(regression, inputs=source, max_steps=steps, **EVERYTHING).train(tmp_path)
+    expected = oracle(9, every=3, limit=3.5, factors=np.array([1, 1, 1, 4]))[0]
+    np.testing.assert_allclose(joined(stored(tmp_path)), expected, atol=1e-5)
 
 
 def test_loss_scaling_changes_nothing_while_gradients_are_finite(tmp_path):

@@ -85,7 +85,8 @@ def test_dataset(
         towers = Towers(1)
         evaluation = Evaluation(ModelCopies(model_class), towers, gen, batch_size, ds_size, False)
         needed = tf.global_variables()
-        manager = SessionManager(None, towers=towers, init_fn=lambda sess: restore(sess, needed))
+        config = session_config(towers)
+        manager = SessionManager(None, config=config, init_fn=lambda sess: restore(sess, needed))
         with manager.managed_session() as sess:
             result = evaluation.run(sess, manager)
     # Only a signal stops it early, and leaving the session has then raised SystemExit.
@@ -102,6 +103,14 @@ def restorer(load_path: str | os.PathLike[str]) -> Callable[[tf.Session, list[An
     """Reads the checkpoint now, so that a wrong path fails before any work."""
     checkpoint, values = read_checkpoint(load_path)
     return lambda sess, variables: loading.restore(sess, variables, values, checkpoint.prefix)
+
+
+def session_config(towers: Towers) -> tf.ConfigProto:
+    """Without oneDNN the CPU has no NCHW kernels, and classic models also call `tf.nn` directly."""
+    config = towers.session_config()
+    rewrites = config.graph_options.rewrite_options
+    rewrites.cpu_layout_conversion = rewrites.NCHW_TO_NHWC
+    return config
 
 
 def with_rows(batch: Any, rows: int) -> Any:

@@ -10,7 +10,13 @@ import tensorflow.compat.v1 as tf
 
 from tf1train.checkpoints.files import list_checkpoints
 from tf1train.classic.chunks import Chunk, Generator, labelled, read_chunks, rebatch
-from tf1train.classic.evaluation import Evaluation, check_counts, restorer, with_rows
+from tf1train.classic.evaluation import (
+    Evaluation,
+    check_counts,
+    restorer,
+    session_config,
+    with_rows,
+)
 from tf1train.classic.model import Model, ModelCopies, training_flag
 from tf1train.session.every import Every
 from tf1train.session.manager import SessionManager
@@ -104,7 +110,7 @@ def train(
         stored = [variable for variable in tf.global_variables() if variable is not flag]
         manager = SessionManager(
             log_path,
-            towers=towers,
+            config=session_config(towers),
             init_fn=(lambda sess: restore(sess, stored)) if restore else None,
             save_secs=None,
             save_steps=save_interval,
