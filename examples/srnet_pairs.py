@@ -1,0 +1,117 @@
+"""Trains SRNet through `tf1train.classic` to tell photos from the same with a hidden payload.
+
+    python examples/srnet_pairs.py PHOTOS
+
+PHOTOS is any folder of a few hundred photos. Grey patches of them become the covers, and a stego
+image is a cover with a fifth of its pixels changed by +1 or -1. No photo serves two splits.
+"""
+
+import argparse
+import random
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from PIL import Image
+
+from tf1train import classic, models
+
+SPLITS = ["train"] * 7 + ["valid"] + ["test"] * 2
+
+
+class SRNet(classic.Model):
+    def _build_model(self, inputs: tf.Tensor) -> None:
+        tf.set_random_seed(0)
+        images = tf.cast(inputs, tf.float32)
+        self.outputs = models.build("srnet", images, num_classes=2, is_training=self.is_training)
+
+
+def embed(cover: np.ndarray, rate: float, draws: np.random.RandomState) -> np.ndarray:
+    changes = draws.choice([-1, 0, 1], cover.shape, p=[rate / 2, 1 - rate, rate / 2])
+    # Black and white can move only one way.
+    outside = (cover + changes < 0) | (cover + changes > 255)
+    return (cover + np.where(outside, -changes, changes)).astype(np.uint8)
+
+
+def write_pairs(photos: list[Path], folder: Path, size: int, rate: float, patches: int) -> None:
+    """Fills <split>/cover and <split>/stego. Evaluation takes fewer patches of each photo."""
+    draws = np.random.RandomState(0)
+    for index, photo in enumerate(photos):
+        split = SPLITS[index % len(SPLITS)]
+        with Image.open(photo) as image:
+            grey = np.asarray(image.convert("L"))
+        if min(grey.shape) < size:
+            continue
+        for patch in range(patches if split == "train" else max(1, patches // 4)):
+            top, left = draws.randint(np.array(grey.shape) - size + 1)
+            cover = grey[top : top + size, left : left + size]
+            for kind, pixels in (("cover", cover), ("stego", embed(cover, rate, draws))):
+                (folder / split / kind).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels).save(folder / split / kind / f"{index}_{patch}.pgm")
+
+
+def quarters(folders: list[Path], thread_idx: int, n_threads: int) -> Iterator[list[np.ndarray]]:
+    cover_dir, stego_dir = folders
+    for images, labels in classic.gen_flip_and_rot(cover_dir, stego_dir, thread_idx, n_threads):
+        half = images.shape[1] // 2
+        yield [images[:, :half, :half], labels]
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--logdir", type=Path, default=Path("ckpt/srnet_pairs"))
+    parser.add_argument("--size", type=int, default=64)
+    parser.add_argument("--rate", type=float, default=0.2, help="the share of pixels changed")
+    parser.add_argument("--patches", type=int, default=8, help="of each training photo")
+    parser.add_argument("--batch_size", type=int, default=16)
+    parser.add_argument("--quarter_steps", type=int, default=900, help="on quarters of patches")
+    parser.add_argument("--steps", type=int, default=300, help="on whole patches, after those")
+    options = parser.parse_args(argv)
+
+    data = options.logdir / "generated_pairs"
+    shutil.rmtree(data, ignore_errors=True)
+    readable = Image.registered_extensions()
+    photos = sorted(p for p in options.photos.rglob("*") if p.suffix.lower() in readable)
+    write_pairs(photos, data, options.size, options.rate, options.patches)
+    folders = {split: [data / split / "cover", data / split / "stego"] for split in SPLITS}
+    sizes = {split: 2 * len(list(cover.glob("*"))) for split, (cover, _) in folders.items()}
+    if not all(sizes.values()):
+        parser.error(f"{options.photos} needs 10 or more photos of at least {options.size} px.")
+
+    random.seed(0)
+    first, last = options.quarter_steps, options.quarter_steps + options.steps
+    train = partial(
+        classic.train,
+        SRNet,
+        valid_gen=partial(classic.gen_valid, *folders["valid"]),
+        train_batch_size=options.batch_size,
+        valid_batch_size=options.batch_size,
+        valid_ds_size=sizes["valid"],
+        optimizer=classic.AdamaxOptimizer,
+        boundaries=[first + options.steps * 2 // 3],
+        values=[1e-3, 1e-4],
+        train_interval=100,
+        valid_interval=last,
+        save_interval=last,
+        log_path=options.logdir,
+    )
+    # SRNet takes any size, and spends its first few hundred steps finding the noise at all.
+    # Those steps cost less on quarters.
+    if first:
+        train(train_gen=partial(quarters, folders["train"]), max_iter=first)
+    train(
+        train_gen=partial(classic.gen_flip_and_rot, *folders["train"]),
+        max_iter=last,
+        load_path=options.logdir / f"Model_{first}.ckpt" if first else None,
+    )
+    test_gen = partial(classic.gen_valid, *folders["test"])
+    final = options.logdir / f"Model_{last}.ckpt"
+    classic.test_dataset(SRNet, test_gen, options.batch_size, sizes["test"], final)
+
+
+if __name__ == "__main__":
+    main()

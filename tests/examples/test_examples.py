@@ -1,0 +1,53 @@
+"""Each example, run in this process at a tiny size."""
+
+import pathlib
+import re
+import runpy
+
+import numpy as np
+import pytest
+from PIL import Image
+
+EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
+
+
+def example(name):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
+
+
+def test_the_tower_loop_learns_and_resumes(tmp_path, capsys):
+    main = example("tower_loop")["main"]
+    for steps in (100, 150):
+        main([f"--logdir={tmp_path}", f"--max_steps={steps}"])
+    lines = re.findall(r"step (\d+)  accuracy (\S+)", capsys.readouterr().out)
+    assert [step for step, _ in lines] == ["50", "100", "150"]
+    assert float(lines[-1][1]) > 0.9
+
+
+def test_srnet_trains_and_is_tested_on_pairs_from_any_folder(tmp_path, capsys):
+    draws = np.random.RandomState(0)
+    for index in range(10):
+        pixels = draws.choice(np.uint8([0, 90, 255]), (24, 20))
+        Image.fromarray(pixels).save(tmp_path / f"{index}.png")
+    sizes = ["--size=16", "--patches=4", "--batch_size=2", "--quarter_steps=0", "--steps=2"]
+    example("srnet_pairs")["main"]([str(tmp_path), f"--logdir={tmp_path / 'run'}", *sizes])
+    assert re.search(r"Accuracy: [\d.]+  \| Loss: \d", capsys.readouterr().out)
+
+    pairs = tmp_path / "run/generated_pairs"
+    covers, stegos = (
+        np.array([Image.open(file) for file in sorted(pairs.glob(f"*/{kind}/*"))], int)
+        for kind in ("cover", "stego")
+    )
+    assert set(np.unique(stegos - covers)) == {-1, 0, 1}
+    assert (stegos != covers).mean() == pytest.approx(0.2, abs=0.02)
+    origins = {(f.parts[-3], f.name.split("_")[0]) for f in pairs.glob("*/cover/*")}
+    assert len(origins) == 10
+
+
+def test_landmarks_spread_out_and_are_drawn(tmp_path, capsys):
+    sizes = ["--max_steps=60", "--batch_size=4", "--num_validation=20"]
+    example("landmarks")["main"]([f"--logdir={tmp_path}", *sizes])
+    before, after = re.findall(r"nearest other landmark (\S+)", capsys.readouterr().out)
+    assert float(after) > float(before) + 2
+    with Image.open(tmp_path / "landmarks.png") as picture:
+        assert (np.asarray(picture) == [255, 0, 0]).all(axis=-1).any()
