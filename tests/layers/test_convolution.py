@@ -36,12 +36,19 @@ def test_channels_first_network_equals_channels_last():
     convolution_cases.check_channels_first_network(tf.float32)
 
 
-def test_everything_works_with_onednn_off():
+def test_everything_works_with_onednn_and_v2_behaviour_off():
     root = str(pathlib.Path(layers.__file__).parents[2])
     environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0", "PYTHONPATH": root}
     command = [sys.executable, convolution_cases.__file__]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert "all forms agree" in result.stdout, result.stderr
+
+
+def test_xla_is_given_no_grouped_convolution(graph):
+    with tf.xla.experimental.jit_scope():
+        layers.conv2d(tf.zeros([2, 8, 8, 64]), 64, 3, groups=32)
+    inputs = [op.inputs for op in graph.get_operations() if op.type == "Conv2D"]
+    assert [(images.shape[3], kernel.shape[2]) for images, kernel in inputs] == [(16, 16)] * 4
 
 
 def test_a_gpu_graph_keeps_the_one_native_op(graph, monkeypatch):

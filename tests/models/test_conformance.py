@@ -22,6 +22,7 @@ TIMM_PARAMETERS = {
 }
 # These repeat the blocks of a shallower model that is run, so building them is enough.
 ONLY_BUILT = {"resnet34", "resnet101", "resnet152", "se_resnext101", "se_resnext152"}
+WITHOUT_DECAY = {"ip/weights", "localisation/theta/weights"}
 RUN = [name for name in MODELS if name not in ONLY_BUILT]
 
 
@@ -56,7 +57,7 @@ def test_structure(graph, name):
     head = [v for v in variables if 1000 in v.shape.as_list()]
     assert names(head) == [n for n in names(variables) if n.startswith(MODELS[name].head_scope)]
     assert len(head) == 2
-    kernels = [n for n in names(variables) if n.endswith("/weights") and n != "ip/weights"]
+    kernels = [n for n in names(variables) if n.endswith("/weights") and n not in WITHOUT_DECAY]
     assert len(losses) == len(kernels)
     assert not [g for g in tf.gradients(logits, trainable) if g is None]
 

@@ -4,7 +4,7 @@ import golden
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tf1train import layers
+from tf1train import layers, models
 
 # Input shape, outputs, conv2d's options, and an op by which the intended form shows.
 CASES = {
@@ -28,12 +28,18 @@ CASES = {
     "winograd_whole": ([8, 7, 4, 128], 136, {"kernel_size": 3}, "BatchMatMulV2"),
     "winograd_tiles": ([2, 12, 12, 128], 128, {"kernel_size": 3}, "GatherV2"),
     "winograd_ragged_tiles": ([2, 9, 14, 128], 136, {"kernel_size": 3}, "GatherV2"),
-    "groups": ([2, 5, 5, 64], 32, {"kernel_size": 3, "groups": 16}, "ConcatV2"),
+    "groups": ([2, 5, 5, 64], 32, {"kernel_size": 3, "groups": 16}, "Mul"),
     "groups_odd": (
         [2, 6, 6, 21],
         14,
         {"kernel_size": 3, "groups": 7, "stride": 2, "padding": 1},
         "Split",
+    ),
+    "groups_strided": (
+        [2, 6, 6, 32],
+        64,
+        {"kernel_size": 3, "groups": 4, "stride": 2, "padding": 1},
+        "Mul",
     ),
     "groups_wide": ([2, 2, 2, 80], 6, {"kernel_size": 3, "groups": 2}, "Split"),
     "depthwise_dilated": ([2, 6, 6, 6], 12, {"kernel_size": 3, "groups": 6, "rate": 2}, "Mul"),
@@ -119,8 +125,14 @@ def check_channels_first_network(dtype):
 
 
 if __name__ == "__main__":
+    tf.disable_v2_behavior()  # As many ported programs do. It changes what a shape holds.
     for each_type in (tf.float32, tf.bfloat16):
         check_channels_first_network(each_type)
         for name in CASES:
             check(name, dtype=each_type, data_format="NCHW")
+    check("taps", known=(1, 2, 3))
+    check("winograd_tiles", known=(3,))
+    models.build(
+        "se_resnext50", tf.placeholder(tf.float32, [None, 8, 8, 3]), num_classes=2, is_training=True
+    )
     print("all forms agree")

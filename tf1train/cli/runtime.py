@@ -13,10 +13,10 @@ _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX, _ARENA_MAX = -1, -2, -4, -8
 
 def load_tensorflow() -> None:
     """Call before anything that imports TensorFlow. Set TF_CPP_MIN_LOG_LEVEL to see its logs."""
-    # TensorFlow leaves oneDNN off on AVX2 processors, where it is much the faster choice.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if "tensorflow" in sys.modules:
         return
+    # TensorFlow leaves oneDNN off on AVX2 processors, where it is much the faster choice.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     _keep_freed_memory()
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return

@@ -4,6 +4,9 @@ cuDNN makes such choices itself. The CPU's kernels do not, and some of them fail
 groups, dilation, explicit padding and maps smaller than the kernel.
 """
 
+import os
+import platform
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -32,8 +35,8 @@ def convolve(
         explicit = padding if isinstance(padding, str) else geometry.paddings(padding, layout)
         return tf.nn.conv2d(images, kernel, strides, explicit, data_format=layout, dilations=rates)
 
-    window, sides = kernel.shape[:2].as_list(), images.shape[1:3].as_list()
-    groups = images.shape[3] // kernel.shape[2]
+    window, sides = kernel.shape.as_list()[:2], images.shape.as_list()[1:3]
+    groups = images.shape.as_list()[3] // kernel.shape.as_list()[2]
     if padding == (0, 0):
         padding = "VALID"
     elif not isinstance(padding, str) and strides == rates == (1, 1):
@@ -51,7 +54,7 @@ def convolve(
         # oneDNN's gradients take no explicit padding.
         images, padding = tf.pad(images, geometry.paddings(padding, layout)), "VALID"
 
-    def dense(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def plain(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         if rates == (1, 1):
             return tf.nn.conv2d(images, kernel, strides, padding)
         return tf.nn.with_space_to_batch(
@@ -63,9 +66,12 @@ def convolve(
         )
 
     if groups == 1:
-        return dense(images, kernel)
-    kernels = _block_diagonal(kernel, groups)
-    return tf.concat(list(map(dense, tf.split(images, len(kernels), 3), kernels)), 3)
+        return plain(images, kernel)
+    kernel = _block_diagonal(kernel, groups)
+    if _onednn_takes_groups(kernel):
+        return plain(images, kernel)
+    chunks = images.shape.as_list()[3] // kernel.shape.as_list()[2]
+    return tf.concat(list(map(plain, tf.split(images, chunks, 3), tf.split(kernel, chunks, 3))), 3)
 
 
 def _borders(sides: list[int], window: list[int], strides: Pair, padding: Padding) -> list[Pair]:
@@ -83,8 +89,8 @@ def _by_matmul(
     images: tf.Tensor, kernel: tf.Tensor, strides: Pair, borders: list[Pair]
 ) -> tf.Tensor | None:
     """The convolution as matrix products, or None where the convolution op is faster."""
-    batch, height, width, channels = images.shape.as_list()
-    window = kernel.shape[:2].as_list()
+    batch, height, width, _ = images.shape.as_list()
+    *window, channels, filters = kernel.shape.as_list()
     rows, columns = (
         (side + sum(border) - size) // stride + 1
         for side, border, size, stride in zip(
@@ -97,7 +103,7 @@ def _by_matmul(
         if strides == (1, 1) and borders == [(0, 0), (0, 0)]:
             return matmul_convolutions.pointwise(images, kernel)
         return None
-    if min(kernel.shape[2:].as_list()) < _MANY_CHANNELS or window[0] * window[1] > 9:
+    if min(channels, filters) < _MANY_CHANNELS or window[0] * window[1] > 9:
         return None
     if (
         images.dtype == tf.float32  # Half precision cannot bear the transforms' rounding.
@@ -107,23 +113,31 @@ def _by_matmul(
         and batch * matmul_convolutions.tile_count(height, width) * _CHANNELS_PER_TILE >= channels
     ):
         return matmul_convolutions.winograd(images, kernel)
-    if height * width / kernel.shape[3] + rows * columns / channels <= _TAP_OVERHEAD:
+    if height * width / filters + rows * columns / channels <= _TAP_OVERHEAD:
         corner = borders[0][0], borders[1][0]
         return matmul_convolutions.by_taps(images, kernel, strides, corner, (rows, columns))
     return None
 
 
-def _block_diagonal(kernel: tf.Tensor, groups: int) -> list[tf.Tensor]:
-    """Splits a grouped kernel into dense ones, each for a run of groups that fills a vector.
-
-    The CPU's own grouped gradients fail without oneDNN, and crawl in bfloat16.
-    """
+def _block_diagonal(kernel: tf.Tensor, groups: int) -> tf.Tensor:
+    """Merges narrow groups, with zeros between them, into groups that fill a vector register."""
     _, _, inputs, outputs = kernel.shape.as_list()
-    chunk = 16 if groups * inputs <= 256 else 32
+    chunk = 16 if groups * inputs <= 256 or kernel.dtype == tf.float32 else 32
     merged = max(n for n in range(1, max(chunk // inputs, 1) + 1) if groups % n == 0)
     if merged > 1:
         group_of_input = np.arange(merged * inputs) // inputs
         group_of_output = np.arange(outputs) // (outputs // groups) % merged
         mask = tf.cast(group_of_input[:, None] == group_of_output, kernel.dtype)
         kernel = tf.concat([kernel] * merged, 2) * mask
-    return tf.split(kernel, groups // merged, 3)
+    return kernel
+
+
+def _onednn_takes_groups(kernel: tf.Tensor) -> bool:
+    """Grouped gradients fail without oneDNN, and crawl in half precision and under XLA."""
+    return (
+        os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+        and platform.machine() == "x86_64"
+        and kernel.dtype == tf.float32
+        and kernel.shape.as_list()[2] % 16 == 0
+        and "_XlaCompile" not in tf.no_op("xla_probe").node_def.attr
+    )

@@ -20,9 +20,9 @@ _SMALL_MAP = 64
 
 def pointwise(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """A 1x1 convolution."""
-    _, height, width, channels = images.shape
+    _, height, width, channels = images.shape.as_list()
     outputs = tf.reshape(images, [-1, channels]) @ tf.reshape(kernel, [channels, -1])
-    return tf.reshape(outputs, [-1, height, width, kernel.shape[3]])
+    return tf.reshape(outputs, [-1, height, width, kernel.shape.as_list()[3]])
 
 
 def by_taps(
@@ -32,10 +32,11 @@ def by_taps(
 
     On a 2x2 map that is 16 of 36 products. `corner` is the padding on top and on the left.
     """
-    _, height, width, channels = images.shape
-    matrices = tf.unstack(tf.reshape(kernel, [-1, *kernel.shape[2:]]))
+    _, height, width, _ = images.shape.as_list()
+    *window, channels, filters = kernel.shape.as_list()
+    matrices = tf.unstack(tf.reshape(kernel, [-1, channels, filters]))
     taps = []
-    for matrix, (down, right) in zip(matrices, np.ndindex(*kernel.shape[:2]), strict=True):
+    for matrix, (down, right) in zip(matrices, np.ndindex(*window), strict=True):
         links = [
             (y * width + x, row * size[1] + column)
             for row, column in np.ndindex(*size)
@@ -52,7 +53,7 @@ def by_taps(
         for part, (matrix, _) in zip(parts, taps, strict=True)
     ]
     outputs = _mix(np.eye(size[0] * size[1])[targets].T, tf.concat(products, 0))
-    return _batch_first(outputs, images, size, kernel.shape[3])
+    return _batch_first(outputs, images, size, filters)
 
 
 def tile_count(height: int, width: int) -> int:
@@ -64,8 +65,8 @@ def winograd(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
     This is F(4x4, 3x3) of Lavin and Gray (2016). The batch size must be known.
     """
-    batch, height, width, channels = images.shape
-    filters = kernel.shape[3]
+    batch, height, width, channels = images.shape.as_list()
+    filters = kernel.shape.as_list()[3]
     from_inputs, from_kernel, to_outputs = _transforms()
     spectrum = _mix(np.kron(from_kernel, from_kernel), kernel)
 
@@ -82,7 +83,9 @@ def winograd(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     rows, columns = _tiles(height), _tiles(width)
     below, beside = rows * _TILE - height, columns * _TILE - width
     padded = tf.pad(images, [(0, 0), (1, below + 1), (1, beside + 1), (0, 0)])
-    pixels = np.arange(np.prod(padded.shape[:3]), dtype=np.int32).reshape(padded.shape[:3])
+    pixels = np.arange(np.prod(padded.shape.as_list()[:3]), dtype=np.int32).reshape(
+        padded.shape.as_list()[:3]
+    )
     patches = [
         pixels[:, y : y + rows * _TILE : _TILE, x : x + columns * _TILE : _TILE]
         for y, x in np.ndindex(_PATCH, _PATCH)
@@ -136,5 +139,5 @@ def _pixels_first(images: tf.Tensor) -> tf.Tensor:
 
 
 def _batch_first(outputs: tf.Tensor, images: tf.Tensor, size: Pair, filters: int) -> tf.Tensor:
-    batch = -1 if images.shape[0] is None else images.shape[0]
+    batch = images.shape.as_list()[0] or -1
     return tf.transpose(tf.reshape(outputs, [*size, batch, filters]), [2, 0, 1, 3])

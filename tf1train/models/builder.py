@@ -48,7 +48,7 @@ def build(
     if images.dtype not in (tf.float32, tf.bfloat16, tf.float16):
         raise TypeError(f"images must be float32, bfloat16 or float16, not {images.dtype.name}")
     decay = float(spec.weight_decay if weight_decay is None else weight_decay)
-    sides = images.shape[1:3].as_list()
+    sides = images.shape.as_list()[1:3]
     stem = catalog.resolve_stem(name, stem, None if None in sides else max(sides))
 
     def classify(images: tf.Tensor) -> tf.Tensor:
@@ -80,12 +80,12 @@ def build(
             )
 
     with layers.arg_scope({}):  # A caller's arg_scope must not change the architecture.
-        if images.shape[0]:
+        if images.shape.as_list()[0]:
             return classify(images)
         # A tower's share of a last batch may be empty, and oneDNN gets empty shapes wrong.
         count = tf.shape(images)[0]
         filled = tf.pad(images, [[0, tf.maximum(1 - count, 0)], [0, 0], [0, 0], [0, 0]])
-        return classify(tf.ensure_shape(filled, [None, *images.shape[1:]]))[:count]
+        return classify(tf.ensure_shape(filled, [None, *images.shape.as_list()[1:]]))[:count]
 
 
 @contextlib.contextmanager

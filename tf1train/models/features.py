@@ -10,5 +10,5 @@ def global_mean(features: tf.Tensor, layout: str) -> tf.Tensor:
 
 def as_pixel(vectors: tf.Tensor, layout: str) -> tf.Tensor:
     """Turns [N, C] into images of one pixel."""
-    channels = vectors.shape[1]
+    channels = vectors.shape.as_list()[1]
     return tf.reshape(vectors, [-1, 1, 1, channels] if layout == "NHWC" else [-1, channels, 1, 1])
