@@ -104,8 +104,8 @@ def resize_crop(image: tf.Tensor, target: tuple[int, int], antialias: tf.Tensor)
     resized = tf.cond(
         antialias,
         lambda: _antialiased(images, tf.constant(target, tf.float32), tf.zeros(2), target),
-        lambda: tf.image.resize_bilinear(
-            tf.cast(images, tf.float32), target, half_pixel_centers=True
+        lambda: tf.raw_ops.ResizeBilinear(
+            images=tf.cast(images, tf.float32), size=target, half_pixel_centers=True
         ),
     )
     return tf.cast(tf.squeeze(resized, 0) + 0.5, tf.uint8)
