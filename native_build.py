@@ -237,6 +237,8 @@ def _with_includes(path: pathlib.Path) -> set[pathlib.Path]:
 def _link(target: pathlib.Path, inputs: Sequence[str]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     flags = ["-shared", "-pthread", "-Wl,--exclude-libs,ALL"]
+    # The default linker takes six times as long to read TensorFlow's symbols.
+    flags += ["-fuse-ld=gold"] if shutil.which("ld.gold") else []
     flags += shlex.split(os.environ.get("LDFLAGS", ""))
     _run([*_compiler(), *flags, *inputs, "-o", str(target)])
 

@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sampler_cases import SHAPES, Shape, make_inputs, torch_passes
+from sampler_cases import HEADING, SHAPES, Shape, make_inputs, row, torch_passes
 
 THREADS = len(os.sched_getaffinity(0))
 Passes = dict[str, Callable[[], Any]]
@@ -43,13 +43,8 @@ def serve_peer(seconds: float) -> None:
 
     @functools.lru_cache(maxsize=1)
     def passes_for(shape: Shape) -> Passes:
-        inputs = [torch.from_numpy(array) for array in make_inputs(shape)]
-        source, target = torch.rand(2, shape.copied_elements)
-        passes: Passes = {"copy": lambda: target.copy_(source)}
-        for layout, last in {"nchw": False, "nhwc": True}.items():
-            for name, call in torch_passes(*inputs, channels_last=last).items():
-                passes[f"{layout} {name}"] = call
-        return passes
+        images, theta, grad = map(torch.from_numpy, make_inputs(shape))
+        return torch_passes(images, theta, grad, shape)
 
     print(torch.__version__, flush=True)
     for line in sys.stdin:
@@ -92,9 +87,7 @@ def compare(options: argparse.Namespace) -> None:
         load_tensorflow()
         if not (version := peer.stdout.readline().strip()):
             sys.exit("--peer_python must be a Python that has PyTorch.")
-        print(f"PyTorch {version}, {THREADS} threads. Times in ms: forward / with gradients.\n")
-        print("| N, side, channels, output side | tf1train | PyTorch | Speed-up | Copy | ÷ copy |")
-        print("|---|---|---|---|---|---|")
+        print(f"PyTorch {version}, {THREADS} threads. {HEADING}")
         for shape in options.shape or SHAPES:
             passes = our_passes(shape, options.impl)
             times = collections.defaultdict(list)
@@ -104,15 +97,6 @@ def compare(options: argparse.Namespace) -> None:
                 for name, found in (theirs | time_all(passes, options.seconds)).items():
                     times[name] += found
             print(row(shape, {name: statistics.median(t) for name, t in times.items()}), flush=True)
-
-
-def row(shape: Shape, ms: dict[str, float]) -> str:
-    forward, both = (min(ms[f"nchw {name}"], ms[f"nhwc {name}"]) for name in ("forward", "both"))
-    return (
-        f"| {shape} | {ms['forward']:.2f} / {ms['both']:.2f} | {forward:.2f} / {both:.2f} "
-        f"| {forward / ms['forward']:.1f} / {both / ms['both']:.1f} "
-        f"| {ms['copy']:.2f} | {ms['forward'] / ms['copy']:.1f} |"
-    )
 
 
 def main() -> None:

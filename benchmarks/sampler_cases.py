@@ -52,20 +52,44 @@ def make_inputs(shape: Shape) -> tuple[Any, Any, Any]:
     )
 
 
-def torch_passes(images: Any, theta: Any, grad: Any, *, channels_last: bool) -> dict[str, Any]:
-    """PyTorch's two passes over NHWC tensors, which are put in the chosen layout beforehand."""
+def torch_passes(images: Any, theta: Any, grad: Any, shape: Shape) -> dict[str, Any]:
+    """A copy, and PyTorch's two passes in each layout, from NHWC tensors converted beforehand."""
     import torch
     from torch.nn import functional
 
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    images, grad = (t.permute(0, 3, 1, 2).contiguous(memory_format=layout) for t in (images, grad))
-    leaves = [t.detach().requires_grad_() for t in (images, theta)]
-
     def sample(images: Any, theta: Any) -> Any:
-        grid = functional.affine_grid(theta, list(grad.shape), align_corners=False)
+        size = [shape.batch, shape.channels, shape.out_side, shape.out_side]
+        grid = functional.affine_grid(theta, size, align_corners=False)
         return functional.grid_sample(images, grid, align_corners=False)
 
+    def in_layout(name: str, layout: Any) -> dict[str, Any]:
+        x, dy = (t.permute(0, 3, 1, 2).contiguous(memory_format=layout) for t in (images, grad))
+        leaves = [t.detach().requires_grad_() for t in (x, theta)]
+        return {
+            f"{name} forward": lambda: sample(x, theta),
+            f"{name} both": lambda: torch.autograd.grad(sample(*leaves), leaves, dy),
+        }
+
+    source, target = torch.rand(2, shape.copied_elements, device=images.device)
     return {
-        "forward": lambda: sample(images, theta),
-        "both": lambda: torch.autograd.grad(sample(*leaves), leaves, grad),
+        "copy": lambda: target.copy_(source),
+        **in_layout("nchw", torch.contiguous_format),
+        **in_layout("nhwc", torch.channels_last),
     }
+
+
+HEADING = (
+    "Times in ms: forward / forward with both gradients.\n\n"
+    "| N, side, channels, output side | tf1train | PyTorch | Speed-up | Copy | Forward ÷ copy |\n"
+    "|---|---|---|---|---|---|"
+)
+
+
+def row(shape: Shape, ms: dict[str, float]) -> str:
+    """A line of the table, from the times of our "forward" and "both" and of `torch_passes`."""
+    forward, both = (min(ms[f"nchw {name}"], ms[f"nhwc {name}"]) for name in ("forward", "both"))
+    return (
+        f"| {shape} | {ms['forward']:.3g} / {ms['both']:.3g} | {forward:.3g} / {both:.3g} "
+        f"| {forward / ms['forward']:.1f} / {both / ms['both']:.1f} "
+        f"| {ms['copy']:.2g} | {ms['forward'] / ms['copy']:.1f} |"
+    )

@@ -3,7 +3,7 @@
     python benchmarks/sampler_gpu.py           # with nvcc, a GPU and PyTorch's CUDA build
     python benchmarks/sampler_gpu.py --host    # on csrc/cuda_shim, to test this script
 
-The design targets are twice PyTorch's speed, and 60% of a copy's bandwidth in the forward pass.
+The design targets are twice PyTorch's speed, and a forward pass within 1.67 times a copy.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from sampler_cases import SHAPES, Shape, make_inputs, torch_passes
+from sampler_cases import HEADING, SHAPES, Shape, make_inputs, row, torch_passes
 from torch.nn import functional
 
 SOURCES = pathlib.Path(__file__).resolve().parents[1] / "csrc"
@@ -133,24 +133,14 @@ def milliseconds(call: Callable[[], Any], device: str, repeats: int) -> float:
 
 def time_shape(library: ctypes.CDLL, shape: Shape, device: str) -> str:
     images, theta, grad = (torch.from_numpy(array).to(device) for array in make_inputs(shape))
-    source, target = torch.rand(2, shape.copied_elements, device=device)
     passes = our_passes(library, images, theta, grad, ("zeros", False))
-    passes["copy"] = lambda: target.copy_(source)
-    for last in (False, True):
-        for name, call in torch_passes(images, theta, grad, channels_last=last).items():
-            passes[f"{name} {last}"] = call
+    passes |= torch_passes(images, theta, grad, shape)
     count, repeats = (5, 50) if device == "cuda" else (1, 1)
     rounds = [
         {name: milliseconds(call, device, repeats) for name, call in passes.items()}
         for _ in range(count)
     ]
-    ms = {name: statistics.median(times[name] for times in rounds) for name in passes}
-    forward, both = (min(ms[f"{name} False"], ms[f"{name} True"]) for name in ("forward", "both"))
-    return (
-        f"| {shape} | {ms['forward']:.3f} / {ms['both']:.3f} | {forward:.3f} / {both:.3f} "
-        f"| {forward / ms['forward']:.1f} / {both / ms['both']:.1f} "
-        f"| {ms['copy'] / ms['forward']:.0%} |"
-    )
+    return row(shape, {name: statistics.median(ms[name] for ms in rounds) for name in passes})
 
 
 def main() -> None:
@@ -164,9 +154,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         library = build(folder, host=options.host)
     where = "the host shim, so times mean nothing" if options.host else torch.cuda.get_device_name()
-    print(f"{check(library, device)} cases match PyTorch {torch.__version__}, on {where}.\n")
-    print("| N, side, channels, output side | tf1train, ms | PyTorch, ms | Speed-up | Of a copy |")
-    print("|---|---|---|---|---|")
+    print(f"{check(library, device)} cases match PyTorch {torch.__version__}, on {where}.")
+    print(HEADING)
     for shape in options.shape or ([Shape(2, 12, 3, 8)] if options.host else SHAPES):
         print(time_shape(library, shape, device), flush=True)
 
