@@ -66,7 +66,8 @@ class Contender:
     """A training process, paused except during its turns."""
 
     def __init__(self, command, environment):
-        self._folder = tempfile.TemporaryDirectory()
+        # In memory, since the command syncs each line to disk and here writes ten times as many.
+        self._folder = tempfile.TemporaryDirectory(dir="/dev/shm")
         self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._log = pathlib.Path(self._folder.name, "metrics.jsonl")
         self._process = subprocess.Popen(
@@ -121,7 +122,7 @@ def start(who, name, options):
         *(f"--{flag}={getattr(case, flag)}" for flag in ("model", "precision", "image_size")),
         *(f"--channels={case.channels}", f"--num_classes={case.num_classes}"),
         *(f"--num_gpus={towers}", f"--batch_size={case.batch // towers}"),
-        *("--max_steps=100000", "--save_secs=0"),
+        *("--max_steps=100000", "--save_secs=0", "--max_to_keep=1"),
     ]
     if who == "synthetic":
         return contextlib.closing(Contender([*command, "--synthetic"], {}))

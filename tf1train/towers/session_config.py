@@ -16,6 +16,10 @@ def usable_cores() -> int:
 
 def session_config(devices: Sequence[str], gpu_memory_fraction: float | None) -> tf.ConfigProto:
     config = tf.ConfigProto(allow_soft_placement=True)
+    # In a large graph this pass makes sums add their terms as they arrive: slower, and in an
+    # order, and so with a rounding, that changes from run to run.
+    rewrites = config.graph_options.rewrite_options
+    rewrites.memory_optimization = rewrites.NO_MEM_OPT
     if is_gpu(devices[0]):
         config.gpu_options.allow_growth = True
         if gpu_memory_fraction is not None:
