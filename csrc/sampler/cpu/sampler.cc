@@ -1,5 +1,7 @@
 #include "sampler/cpu/sampler.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -21,24 +23,22 @@ int64_t useful_threads(const Executor& executor, const Problem& p) {
   return std::clamp<int64_t>(elements / kElementsPerThread, 1, std::max(executor.threads, 1));
 }
 
-// Threads claim runs of tasks that shrink towards the end. The caller waits for tasks, not for
-// threads, so a helper that starts late, as in a busy pool, delays nothing.
+// Each core starts on its own share of the tasks, whose data its cache may hold from the last op,
+// and then helps with the other shares. The caller waits for tasks, not for threads, so a helper
+// that starts late, as in a busy pool, delays nothing.
 class TaskQueue {
  public:
   TaskQueue(int64_t count, int64_t threads, const std::function<void(int64_t)>& task)
-      : count_(count), threads_(threads), task_(task) {}
+      : count_(count), task_(task), shares_(threads) {
+    for (int64_t i = 0; i < threads; ++i) {
+      shares_[i].next = count * i / threads;
+      shares_[i].end = count * (i + 1) / threads;
+    }
+  }
 
   void work() {
-    for (int64_t begin = next_; begin < count_;) {
-      const int64_t end = begin + ceil_div(count_ - begin, 4 * threads_);
-      if (!next_.compare_exchange_weak(begin, end)) continue;
-      for (int64_t i = begin; i < end; ++i) task_(i);
-      if ((done_ += end - begin) == count_) {
-        const std::lock_guard lock(mutex_);
-        finished_.notify_one();
-      }
-      begin = next_;
-    }
+    const size_t home = sched_getcpu();
+    for (size_t i = 0; i < shares_.size(); ++i) drain(shares_[(home + i) % shares_.size()]);
   }
 
   void wait() {
@@ -50,9 +50,29 @@ class TaskQueue {
   }
 
  private:
-  const int64_t count_, threads_;
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  // Claims runs of tasks that shrink towards the end of the share.
+  void drain(Share& share) {
+    for (int64_t begin = share.next; begin < share.end;) {
+      const int64_t end = begin + ceil_div(share.end - begin, 4);
+      if (!share.next.compare_exchange_weak(begin, end)) continue;
+      for (int64_t i = begin; i < end; ++i) task_(i);
+      if ((done_ += end - begin) == count_) {
+        const std::lock_guard lock(mutex_);
+        finished_.notify_one();
+      }
+      begin = share.next;
+    }
+  }
+
+  const int64_t count_;
   const std::function<void(int64_t)>& task_;  // Valid while any task is unfinished.
-  std::atomic<int64_t> next_{0}, done_{0};
+  std::vector<Share> shares_;
+  std::atomic<int64_t> done_{0};
   std::mutex mutex_;
   std::condition_variable finished_;
 };
