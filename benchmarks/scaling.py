@@ -143,7 +143,8 @@ def traffic(network: Network, arguments: argparse.Namespace) -> None:
         per_step.append((marks[1] - marks[0]) / (last - first))
     dense, sparse = per_step
     print(
-        f"Bytes a step: dense {dense:,.0f}, DGC at 99.9% {sparse:,.0f}: {dense / sparse:.0f} times fewer."
+        f"Bytes a step: dense {dense:,.0f}, DGC at 99.9% {sparse:,.0f}: "
+        f"{dense / sparse:.0f} times fewer."
     )
 
 

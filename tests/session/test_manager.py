@@ -39,9 +39,9 @@ def test_killed_during_saves_it_ends_with_the_same_bits(unbroken, tmp_path, spaw
 
 def test_a_save_is_synced_before_it_is_announced_and_the_old_one_deleted(copy, monkeypatch):
     calls = []
-    for name in ("fsync", "replace", "unlink"):
+    for name, call in (("fsync", os.fsync), ("replace", os.replace), ("unlink", os.unlink)):
 
-        def spy(*arguments, name=name, call=getattr(os, name), **options):
+        def spy(*arguments, name=name, call=call, **options):
             path = (
                 os.readlink(f"/proc/self/fd/{arguments[0]}") if name == "fsync" else arguments[-1]
             )

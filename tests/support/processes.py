@@ -31,6 +31,7 @@ class Process:
             target=_main, args=(log, dict(environment), function, arguments, options)
         )
         self._process.start()
+        self.pid = self._process.pid
 
     @property
     def output(self):

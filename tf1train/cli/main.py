@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import io
 import logging
 import os
 import signal
@@ -28,6 +29,9 @@ _HELP = {"-h", "--help", "-help", "--helpfull", "--helpshort"}
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot show must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:] if argv is None else argv)
     try:
         sys.stdout.flush()
@@ -93,9 +97,9 @@ def _describe(error: Exception) -> str:
         return str(error)
     if bad_example := data.explain(error):
         return str(bad_example)
-    # A TensorFlow error's text goes on with the stack that built the op.
-    lines = str(getattr(error, "message", error)).strip().splitlines() or [""]
-    cause = next((line for line in lines if "Graph execution error" not in line), lines[0])
+    # TensorFlow puts the cause between the stack that built the op and the op's [[name]].
+    text = str(getattr(error, "message", error)).partition("\t [[")[0]
+    cause = text.strip().rpartition("\n")[2] if hasattr(error, "message") else text
     return f"{type(error).__name__}: {cause}\nSet TF1TRAIN_TRACEBACK=1 to see where it arose."
 
 

@@ -44,9 +44,12 @@ class TrainGraph:
         with tf.device("/cpu:0"):
             self._global_step = tf.train.get_or_create_global_step()
             # A checkpoint from another program has no position, so its step stands in.
-            self._position = tf.Variable(
-                self._global_step * step_size, trainable=False, name="data_position"
+            from_step = tf.cond(
+                tf.is_variable_initialized(self._global_step),
+                lambda: self._global_step * step_size,
+                lambda: tf.constant(0, tf.int64),
             )
+            self._position = tf.Variable(from_step, trainable=False, name="data_position")
             tf.add_to_collection(OPTIONAL_VARIABLES, self._position)
             position = tf.identity(self._position)
             rate = self.course.learning_rate(
