@@ -19,9 +19,10 @@ from pathlib import Path
 
 from tf1train.checkpoints.files import announced_name
 from tf1train.checkpoints.finding import read_checkpoint
+from tf1train.checkpoints.run_config import METRICS_FILE
 from tf1train.cli import runtime
 from tf1train.cli.main import main as tf1train
-from tf1train.summaries.metrics_log import METRICS_FILE, read_metrics
+from tf1train.summaries.metrics_log import read_metrics
 
 FLAGS = [
     *("--model=stn_classifier", "--device=cpu", "--num_gpus=2", "--batch_size=4"),
@@ -51,7 +52,7 @@ def wait_until(condition: Callable[[], bool], process: BaseProcess, log: Path) -
     while not condition():
         if not process.is_alive():
             sys.exit(f"The run ended before it could be killed:\n{log.read_text()}")
-        time.sleep(0.0005)
+        time.sleep(0.001)
 
 
 def finish(folder: Path, steps: int, log: Path) -> None:
@@ -82,7 +83,9 @@ def kill_repeatedly(folder: Path, steps: int, log: Path, kills: int, seed: int) 
         announced, began = announced_step(folder), time.monotonic()
         process = start(folder, steps, log)
         if kill % 4 == 3:
-            time.sleep(chance.uniform(0, start_up))
+            moment = began + chance.uniform(0, start_up)
+            while time.monotonic() < moment and "epoch " not in log.read_text():
+                time.sleep(0.002)
         else:
             wait_until(lambda: "epoch " in log.read_text(), process, log)
             start_up = time.monotonic() - began

@@ -75,7 +75,7 @@ def test_a_full_and_then_read_only_disk(small_disk, tmp_path):
     folder = small_disk / "run"
     train(folder, 2)
     earlier = shutil.copytree(folder, tmp_path / "earlier")
-    with pytest.raises(CheckpointError, match="No space left on device. Earlier checkpoints"):
+    with pytest.raises(CheckpointError, match=r"No space left on device.+Earlier checkpoints"):
         train(folder, 3, after_step=fill)
     subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
     with pytest.raises(CheckpointError, match="Read-only file system"):

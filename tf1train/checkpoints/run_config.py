@@ -9,6 +9,7 @@ from tf1train.checkpoints.disk import replace_text
 from tf1train.errors import CheckpointError
 
 CONFIG_FILE = "config.json"
+METRICS_FILE = "metrics.jsonl"
 FORMAT_VERSION = 1
 
 

@@ -18,7 +18,7 @@ from tf1train.checkpoints.files import (
 )
 from tf1train.checkpoints.finding import first_readable
 from tf1train.checkpoints.retention import RETENTION_FILE, Retention
-from tf1train.checkpoints.run_config import CONFIG_FILE
+from tf1train.checkpoints.run_config import CONFIG_FILE, METRICS_FILE
 from tf1train.errors import CheckpointError
 
 logger = logging.getLogger(__name__)
@@ -107,6 +107,9 @@ class CheckpointStore:
                 for file in staging.iterdir():
                     disk.sync(file)
                 disk.sync(staging)
+                # A checkpoint must not outlive the lines that lead up to it.
+                if (self._folder / METRICS_FILE).exists():
+                    disk.sync(self._folder / METRICS_FILE)
                 # First, so that a crash cannot leave a checkpoint without its protection.
                 self.protect(step, score, permanent)
                 for file in staging.iterdir():

@@ -7,8 +7,11 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from typing import NoReturn
+
+from tqdm import tqdm
 
 import tf1train
 from tf1train import data
@@ -32,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale cannot show must not cost the result.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Its default lock is a semaphore between processes, which a direct exit would leak.
+    tqdm.set_lock(threading.RLock())
     status = run(sys.argv[1:] if argv is None else argv)
     try:
         sys.stdout.flush()
@@ -107,7 +112,5 @@ class _Console(logging.Handler):
     """Writes to stderr, above the progress bar if there is one."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tf1train.checkpoints import disk
-
-METRICS_FILE = "metrics.jsonl"
+from tf1train.checkpoints.run_config import METRICS_FILE
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
@@ -40,8 +39,5 @@ class MetricsLog:
         disk.replace_text(self._path, "".join(to_json(record) + "\n" for record in self.earlier))
 
     def append(self, record: Mapping[str, Any]) -> None:
-        with disk.writing(self._path.parent):
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write(to_json(record) + "\n")
-            # A checkpoint must not outlive the lines that lead up to it.
-            disk.sync(self._path)
+        with disk.writing(self._path.parent), self._path.open("a", encoding="utf-8") as file:
+            file.write(to_json(record) + "\n")
