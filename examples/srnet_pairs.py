@@ -45,7 +45,7 @@ def write_pairs(photos: list[Path], folder: Path, size: int, rate: float, patche
             grey = np.asarray(image.convert("L"))
         if min(grey.shape) < size:
             continue
-        for patch in range(patches if split == "train" else max(1, patches // 4)):
+        for patch in range({"train": patches, "valid": 1, "test": max(1, patches // 2)}[split]):
             top, left = draws.randint(np.array(grey.shape) - size + 1)
             cover = grey[top : top + size, left : left + size]
             for kind, pixels in (("cover", cover), ("stego", embed(cover, rate, draws))):
@@ -53,11 +53,16 @@ def write_pairs(photos: list[Path], folder: Path, size: int, rate: float, patche
                 Image.fromarray(pixels).save(folder / split / kind / f"{index}_{patch}.pgm")
 
 
-def quarters(folders: list[Path], thread_idx: int, n_threads: int) -> Iterator[list[np.ndarray]]:
-    cover_dir, stego_dir = folders
-    for images, labels in classic.gen_flip_and_rot(cover_dir, stego_dir, thread_idx, n_threads):
+def easy_pairs(
+    cover_dir: Path, stego_dir: Path, fading: float, thread_idx: int, n_threads: int
+) -> Iterator[list[np.ndarray]]:
+    """Quarters of the patches, whose changes start at 16 levels and are 1 after `fading` pairs."""
+    pairs = classic.gen_flip_and_rot(cover_dir, stego_dir, thread_idx, n_threads)
+    for index, (images, labels) in enumerate(pairs):
         half = images.shape[1] // 2
-        yield [images[:, :half, :half], labels]
+        cover, stego = images[:, :half, :half].astype(np.float32)
+        gain = 16 ** max(0, 1 - index / fading)
+        yield [np.stack([cover, np.clip(cover + gain * (stego - cover), 0, 255)]), labels]
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -68,8 +73,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--rate", type=float, default=0.2, help="the share of pixels changed")
     parser.add_argument("--patches", type=int, default=8, help="of each training photo")
     parser.add_argument("--batch_size", type=int, default=16)
-    parser.add_argument("--quarter_steps", type=int, default=900, help="on quarters of patches")
-    parser.add_argument("--steps", type=int, default=300, help="on whole patches, after those")
+    parser.add_argument("--easy_steps", type=int, default=500, help="on a fading, louder payload")
+    parser.add_argument("--steps", type=int, default=210, help="on the real pairs, after those")
     options = parser.parse_args(argv)
 
     data = options.logdir / "generated_pairs"
@@ -83,7 +88,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(f"{options.photos} needs 10 or more photos of at least {options.size} px.")
 
     random.seed(0)
-    first, last = options.quarter_steps, options.quarter_steps + options.steps
+    first, last = options.easy_steps, options.easy_steps + options.steps
     train = partial(
         classic.train,
         SRNet,
@@ -94,15 +99,16 @@ def main(argv: list[str] | None = None) -> None:
         optimizer=classic.AdamaxOptimizer,
         boundaries=[first + options.steps * 2 // 3],
         values=[1e-3, 1e-4],
-        train_interval=100,
+        train_interval=50,
         valid_interval=last,
         save_interval=last,
         log_path=options.logdir,
     )
-    # SRNet takes any size, and spends its first few hundred steps finding the noise at all.
-    # Those steps cost less on quarters.
+    # From scratch, SRNet can stay at chance for a thousand steps. A louder payload shows it where
+    # to look, and since it takes any size, those steps can be cheap ones.
     if first:
-        train(train_gen=partial(quarters, folders["train"]), max_iter=first)
+        fading = 0.6 * first * options.batch_size / 2
+        train(train_gen=partial(easy_pairs, *folders["train"], fading), max_iter=first)
     train(
         train_gen=partial(classic.gen_flip_and_rot, *folders["train"]),
         max_iter=last,

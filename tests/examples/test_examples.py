@@ -29,7 +29,7 @@ def test_srnet_trains_and_is_tested_on_pairs_from_any_folder(tmp_path, capsys):
     for index in range(10):
         pixels = draws.choice(np.uint8([0, 90, 255]), (24, 20))
         Image.fromarray(pixels).save(tmp_path / f"{index}.png")
-    sizes = ["--size=16", "--patches=4", "--batch_size=2", "--quarter_steps=0", "--steps=2"]
+    sizes = ["--size=16", "--patches=4", "--batch_size=2", "--easy_steps=0", "--steps=2"]
     example("srnet_pairs")["main"]([str(tmp_path), f"--logdir={tmp_path / 'run'}", *sizes])
     assert re.search(r"Accuracy: [\d.]+  \| Loss: \d", capsys.readouterr().out)
 
@@ -42,6 +42,15 @@ def test_srnet_trains_and_is_tested_on_pairs_from_any_folder(tmp_path, capsys):
     assert (stegos != covers).mean() == pytest.approx(0.2, abs=0.02)
     origins = {(f.parts[-3], f.name.split("_")[0]) for f in pairs.glob("*/cover/*")}
     assert len(origins) == 10
+
+
+def test_the_easy_payload_fades_to_the_real_one(tmp_path):
+    for kind, level in (("cover", 100), ("stego", 101)):
+        (tmp_path / kind).mkdir()
+        Image.new("L", (8, 8), level).save(tmp_path / kind / "0.pgm")
+    pairs = example("srnet_pairs")["easy_pairs"](tmp_path / "cover", tmp_path / "stego", 2, 0, 1)
+    for gain, (images, _) in zip([16, 4, 1, 1], pairs, strict=False):
+        np.testing.assert_array_equal(images[1] - images[0], np.full((4, 4, 1), gain))
 
 
 def test_landmarks_spread_out_and_are_drawn(tmp_path, capsys):
