@@ -23,15 +23,15 @@ import tempfile
 import time
 
 WARM_UP_STEPS = 4
+ATTEMPTS = 3  # At a turn that other work does not disturb.
 # The command keeps freed memory for the next step. The peers gain from that too, so they get it.
-PEER_ENVIRONMENT = {
+TUNED_MALLOC = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "MALLOC_TOP_PAD_": str(2**26),
     "MALLOC_ARENA_MAX": "1",
-    "TF_ENABLE_ONEDNN_OPTS": "1",
-    "KERAS_BACKEND": "tensorflow",
 }
+PEER_ENVIRONMENT = {"TF_ENABLE_ONEDNN_OPTS": "1", "KERAS_BACKEND": "tensorflow"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +54,6 @@ CASES = {
     "224_bfloat16": Case(precision="bfloat16", peers=BOTH, target=1.0),
     "28": Case(**SMALL, towers=4, peers=BOTH, target=1.15),
     "28_bfloat16": Case(**SMALL, precision="bfloat16"),
-    "jpeg": Case(towers=4, peers=("synthetic",), target=0.95),
     "resnet50": Case("resnet50", batch=16, target=1.0),
     "resnet50_bfloat16": Case("resnet50", "bfloat16", batch=16),
     "se_resnext50": Case("se_resnext50", batch=16, target=1.0),
@@ -97,12 +96,25 @@ class Contender:
 
     def turn(self, seconds):
         """Images a second over at least two whole steps, without the one that the pause cut."""
-        whole_from = len(self._speeds()) + 1
-        return statistics.harmonic_mean(self.run_until(whole_from + 2, seconds)[whole_from:])
+        for _ in range(ATTEMPTS):
+            whole_from, before = len(self._speeds()) + 1, self._ticks()
+            speeds = self.run_until(whole_from + 2, seconds)[whole_from:]
+            foreign, total = (now - then for now, then in zip(self._ticks(), before, strict=True))
+            if foreign <= 0.05 * total:
+                break
+            print(f"other work took {foreign / total:.0%} of a turn", file=sys.stderr)
+        return statistics.harmonic_mean(speeds)
 
     def gigabytes(self, field="VmHWM"):
         status = pathlib.Path(f"/proc/{self._process.pid}/status").read_text()
         return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+    def _ticks(self):
+        """The processor time that went to other processes or to the hypervisor, and all of it."""
+        machine = [int(n) for n in pathlib.Path("/proc/stat").read_text().split()[1:9]]
+        own = pathlib.Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        idle, user, system = machine[3] + machine[4], int(own[11]), int(own[12])
+        return sum(machine) - idle - user - system, sum(machine)
 
     def _speeds(self):
         lines = self._log.read_text().split("\n")[:-1] if self._log.exists() else []
@@ -114,7 +126,8 @@ def start(who, name, options):
     if who in BOTH:
         python = options.peer_python if who == "torch" else sys.executable
         command = [python, __file__, name, f"--be_peer={who}"]
-        return contextlib.closing(Contender(command, PEER_ENVIRONMENT))
+        malloc = {} if options.stock_malloc else TUNED_MALLOC
+        return contextlib.closing(Contender(command, PEER_ENVIRONMENT | malloc))
     case = CASES[name]
     towers = options.towers or case.towers
     command = [
@@ -146,10 +159,10 @@ def be_peer(who, case, folder):
 
 def compare(name, options):
     case = CASES[name]
-    ours = "jpeg" if name == "jpeg" else "synthetic"
+    ours = ["synthetic", "jpeg"] if name == "224" and options.photos else ["synthetic"]
     peers = [peer for peer in case.peers if peer not in options.without]
     with contextlib.ExitStack() as stack:
-        running = {who: stack.enter_context(start(who, name, options)) for who in [ours, *peers]}
+        running = {who: stack.enter_context(start(who, name, options)) for who in ours + peers}
         for contender in running.values():
             contender.run_until(WARM_UP_STEPS)
         rounds = {who: [] for who in running}
@@ -159,18 +172,21 @@ def compare(name, options):
         medians = {who: statistics.median(speeds) for who, speeds in rounds.items()}
         print(f"{name}: {case.batch} images a step, {options.towers or case.towers} towers")
         for who, speeds in rounds.items():
+            each = " ".join(f"{speed:.1f}" for speed in speeds)
             print(
                 f"  {who if who in BOTH else f'tf1train, {who}':20}{medians[who]:7.1f} images/s "
-                f"({min(speeds):.1f} to {max(speeds):.1f}), peak {running[who].gigabytes():.1f} GB"
+                f"({each}), peak {running[who].gigabytes():.1f} GB"
             )
+    if "jpeg" in medians:
+        print(f"  JPEG over synthetic {medians['jpeg'] / medians['synthetic']:.2f}, target 0.95")
     if peers:
-        ratio = medians[ours] / max(medians[peer] for peer in peers)
+        ratio = medians["synthetic"] / max(medians[peer] for peer in peers)
         verdict = f", target {case.target}" if case.target else ""
         print(f"  ratio {ratio:.2f}{verdict}", flush=True)
 
 
 def watch_memory(options):
-    with start("jpeg", "jpeg", options) as contender:
+    with start("jpeg", "224", options) as contender:
         for tenth in range(1, 11):
             steps = len(contender.run_until(options.memory_steps * tenth // 10))
             now, peak = contender.gigabytes("VmRSS"), contender.gigabytes()
@@ -183,8 +199,9 @@ def main():
     )
     parser.add_argument("cases", nargs="*", help=f"memory alone, or any of: {', '.join(CASES)}")
     parser.add_argument("--peer_python", default=sys.executable, help="a Python with PyTorch")
-    parser.add_argument("--photos", help="JPEGs in train/<class>/, for jpeg and memory")
+    parser.add_argument("--photos", help="JPEGs in train/<class>/, for 224 and memory")
     parser.add_argument("--without", action="append", default=[], choices=BOTH, help="skip a peer")
+    parser.add_argument("--stock_malloc", action="store_true", help="the peers as installed")
     parser.add_argument("--towers", type=int, help="replaces each case's own number")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5, help="the shortest turn")
@@ -194,8 +211,8 @@ def main():
     options = parser.parse_args()
     if options.cases != ["memory"] and (unknown := set(options.cases) - set(CASES)):
         parser.error(f"cannot run {', '.join(unknown)}; see --help for the cases")
-    if {"jpeg", "memory"} & set(options.cases) and not options.photos:
-        parser.error("jpeg and memory need --photos")
+    if options.cases == ["memory"] and not options.photos:
+        parser.error("memory needs --photos")
     # Paused processes would outlive a benchmark that died without cleaning up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if options.be_peer:
@@ -207,9 +224,7 @@ def main():
         model = re.search(r"model name\s*: (.*)|$", processor)[1]
         print(f"{model}, {len(os.sched_getaffinity(0))} cores")
         for name in options.cases or CASES:
-            if name == "jpeg" and not options.photos:
-                print("jpeg: skipped without --photos")
-            elif CASES[name].precision == "bfloat16" and "bf16" not in processor:
+            if CASES[name].precision == "bfloat16" and "bf16" not in processor:
                 print(f"{name}: skipped, since this processor has no bfloat16")
             else:
                 compare(name, options)
