@@ -108,7 +108,8 @@ def main(argv: list[str] | None = None) -> None:
     # to look, and since it takes any size, those steps can be cheap ones.
     if first:
         fading = 0.6 * first * options.batch_size / 2
-        train(train_gen=partial(easy_pairs, *folders["train"], fading), max_iter=first)
+        cover_dir, stego_dir = folders["train"]
+        train(train_gen=partial(easy_pairs, cover_dir, stego_dir, fading), max_iter=first)
     train(
         train_gen=partial(classic.gen_flip_and_rot, *folders["train"]),
         max_iter=last,
