@@ -15,12 +15,12 @@ from tf1train.models import stn
 def test_starts_at_the_identity_and_learns_where_to_look(graph):
     pixels = np.random.RandomState(0).rand(4, 32, 32, 2).astype(np.float32)
     views = stn.attend(tf.constant(pixels), is_training=True, weight_decay=0.0)
-    [theta_weights] = tf.trainable_variables("localisation/theta/weights")
+    heads = tf.trainable_variables("localisation/(heat|linear)/weights")
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
-        found, [gradient] = session.run([views, tf.gradients(views**2, theta_weights)])
+        found, gradients = session.run([views, tf.gradients(views**2, heads)])
     np.testing.assert_allclose(found, pixels, atol=1e-5)
-    assert np.abs(gradient).max() > 0
+    assert [np.abs(gradient).max() > 1e-3 for gradient in gradients] == [True, True]
 
 
 def test_one_set_of_variables_serves_any_size_and_type(graph):

@@ -1,15 +1,21 @@
 """A spatial transformer (Jaderberg, Simonyan, Zisserman and Kavukcuoglu, 2015) and a classifier."""
 
+import functools
+
 import tensorflow.compat.v1 as tf
 
 from tf1train import layers
 from tf1train.ops import spatial_transformer
+from tf1train.ops.geometry import pixel_centres
 
 # What the localisation net and the classifier see, whatever the size of the images.
 _VIEW_SIDE = 32
-_IDENTITY = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0]
+_IDENTITY = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
 # At the classifier's learning rate, undamped steps throw the view off the image for good.
-_THETA_DAMPING = 0.1
+_DAMPING = 0.3
+# The channels, kernel size and stride of each convolution.
+_LOCALISATION = [(16, 5, 2), (32, 3, 2), (32, 3, 1), (32, 3, 1)]
+_CLASSIFIER = [(32, 5, 2), (64, 3, 2), (64, 3, 2)]
 
 
 def stn_classifier(
@@ -36,31 +42,24 @@ def attend(
         return spatial_transformer(images, theta, (_VIEW_SIDE, _VIEW_SIDE), impl=impl)
 
     images = _shrunk(images)
-    identity = tf.tile([_IDENTITY], [images.shape.as_list()[0] or tf.shape(images)[0], 1])
+    identity = tf.tile([_IDENTITY], [images.shape.as_list()[0] or tf.shape(images)[0], 1, 1])
     with tf.variable_scope("localisation"):
-        change = layers.fully_connected(
-            _features(view(identity), is_training, weight_decay),
-            len(_IDENTITY),
-            activation_fn=None,
-            weights_initializer=tf.zeros_initializer(),
-            scope="theta",
-        )
-    return view(identity + _THETA_DAMPING * change)
+        features = _features(view(identity), _LOCALISATION, is_training, weight_decay)
+        theta = _pose(features)
+    return view(theta)
 
 
 def classify(
     images: tf.Tensor, *, num_classes: int, is_training: bool | tf.Tensor, weight_decay: float
 ) -> tf.Tensor:
     """The classifier alone. The size of `images` must be known."""
-    with tf.variable_scope("classifier"):
-        features = _features(images, is_training, weight_decay)
-    return layers.fully_connected(
-        features,
-        num_classes,
-        activation_fn=None,
-        weights_regularizer=layers.l2_regularizer(weight_decay),
-        scope="logits",
+    dense = functools.partial(
+        layers.fully_connected, weights_regularizer=layers.l2_regularizer(weight_decay)
     )
+    with tf.variable_scope("classifier"):
+        features = _features(images, _CLASSIFIER, is_training, weight_decay)
+        hidden = dense(layers.flatten(features), 128, scope="hidden")
+    return dense(hidden, num_classes, activation_fn=None, scope="logits")
 
 
 def _shrunk(images: tf.Tensor) -> tf.Tensor:
@@ -69,20 +68,40 @@ def _shrunk(images: tf.Tensor) -> tf.Tensor:
     return images if factors == [1, 1] else layers.avg_pool2d(images, factors, stride=factors)
 
 
-def _features(images: tf.Tensor, is_training: bool | tf.Tensor, weight_decay: float) -> tf.Tensor:
-    """One float32 vector for each image."""
-    regularizer = layers.l2_regularizer(weight_decay)
+def _features(
+    images: tf.Tensor,
+    convolutions: list[tuple[int, int, int]],
+    is_training: bool | tf.Tensor,
+    weight_decay: float,
+) -> tf.Tensor:
     features = images
-    for number, (channels, size) in enumerate([(32, 5), (64, 3), (64, 3)], start=1):
+    for number, (channels, size, stride) in enumerate(convolutions, start=1):
         features = layers.conv2d(
             features,
             channels,
             size,
-            stride=2,
+            stride,
             normalizer_fn=layers.batch_norm,
             normalizer_params={"is_training": is_training, "decay": 0.9, "scale": True},
-            weights_regularizer=regularizer,
+            weights_regularizer=layers.l2_regularizer(weight_decay),
             scope=f"conv{number}",
         )
-    vectors = layers.flatten(tf.cast(features, tf.float32))
-    return layers.fully_connected(vectors, 128, weights_regularizer=regularizer, scope="hidden")
+    return tf.cast(features, tf.float32)
+
+
+def _pose(features: tf.Tensor) -> tf.Tensor:
+    """Theta from a heat map: its mean is the view's centre, and the features there give the rest.
+
+    A dense layer over the whole map would have to learn each pose anew at every position.
+    """
+    _, height, width, channels = features.shape.as_list()
+    cells = tf.reshape(features, [-1, height * width, channels])
+    zero_start = functools.partial(
+        layers.fully_connected, activation_fn=None, weights_initializer=tf.zeros_initializer()
+    )
+    heat = tf.nn.softmax(zero_start(cells, 1, biases_initializer=None, scope="heat"), axis=1)
+    places = pixel_centres(height, width, tf.float32, align_corners=False)
+    centre = tf.reduce_sum(heat * places, axis=1)
+    change = zero_start(tf.reduce_sum(heat * cells, axis=1), 4, scope="linear")
+    linear = tf.eye(2) + _DAMPING * tf.reshape(change, [-1, 2, 2])
+    return tf.concat([linear, centre[:, :, None]], axis=2)
