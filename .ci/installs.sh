@@ -7,11 +7,13 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+# Objects are named by a hash of their sources and flags, so only identical ones are reused.
+export TF1TRAIN_OBJECTS=${TF1TRAIN_OBJECTS:-$root/build/objects}
 
 # new_environment [INTERPRETER]: replaces ./env with an empty environment.
 new_environment() {
   echo "== $case"
-  rm -rf env run
+  rm -rf env
   "${1:-$python}" -m venv env
 }
 
@@ -25,6 +27,7 @@ build_distributions() {
 
 # try_installed PATTERN: doctor must say PATTERN of the sampler, and four towers must train on it.
 try_installed() {
+  rm -rf run
   env/bin/pip check
   env/bin/tf1train doctor | tee doctor.txt
   grep -q "^Sampler  *$1" doctor.txt
