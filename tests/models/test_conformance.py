@@ -22,7 +22,7 @@ TIMM_PARAMETERS = {
 }
 # These repeat the blocks of a shallower model that is run, so building them is enough.
 ONLY_BUILT = {"resnet34", "resnet101", "resnet152", "se_resnext101", "se_resnext152"}
-WITHOUT_DECAY = {"ip/weights", "localisation/theta/weights"}
+WITHOUT_DECAY = {"ip/weights", "localisation/heat/weights", "localisation/linear/weights"}
 RUN = [name for name in MODELS if name not in ONLY_BUILT]
 
 

@@ -15,8 +15,8 @@ from tf1train.layers.geometry import Padding, Pair
 
 # Below this many channels, moving the data for a matrix product costs more than the product saves.
 _MANY_CHANNELS = 128
-# Winograd's method transforms the kernel too, which a batch repays with a tile per 8 channels.
-_CHANNELS_PER_TILE = 8
+# Winograd's method transforms the kernel too, which a batch repays with a tile per 16 channels.
+_CHANNELS_PER_TILE = 16
 # Picking and summing pixels for the taps may cost this share of the taps' own products.
 _TAP_OVERHEAD = 0.6
 
