@@ -31,6 +31,9 @@ class Cluster:
 
     The server has no authentication and listens on all interfaces: use a private network.
     With fewer than two hosts there is no server, and every exchange returns its own input.
+
+    Programs use `index`, `size`, `is_chief`, `mean`, `gather`, `share` and `leave`. The other
+    methods serve `Towers` and `SessionManager`, and may change.
     """
 
     def __init__(
