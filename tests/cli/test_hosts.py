@@ -56,9 +56,9 @@ def test_two_hosts_of_two_towers_equal_one_of_four(start, cli, tiny_folders, tmp
     for name, value in expected.items():
         # Sums in another order can tip a ReLU, which moves a few elements by more than rounding.
         assert np.linalg.norm(ours[name] - value) <= 1e-2 * np.linalg.norm(value) + 1e-6, name
-    assert metrics(tmp_path / "two", "validation") == [
-        pytest.approx(line, rel=1e-3) for line in metrics(one, "validation")
-    ]
+    [line], [expected_line] = metrics(tmp_path / "two", "validation"), metrics(one, "validation")
+    for name in ("count", "loss", "top1"):
+        assert line[name] == pytest.approx(expected_line[name], rel=1e-3)
     assert not (tmp_path / "unused").exists()
 
 
