@@ -52,8 +52,13 @@ def train(folder, steps, *, stall_at=None, fail_at=None, scores=None, after_step
 
 def train_on_a_small_disk(folder, steps):
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
-    train(folder, steps)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8192, limits[1]))
+    try:
+        train(folder, steps)
+    finally:
+        # The traceback goes to a file too.
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def sleep_after_a_step(folder):
