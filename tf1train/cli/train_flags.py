@@ -40,6 +40,12 @@ def define_flags(flags: Flags) -> None:
         "A TensorFlow checkpoint, a .safetensors file, or hf:timm/resnet18.a1_in1k. "
         "Used only while the run folder has no checkpoint.",
     )
+    flags.number(
+        "head_lr_multiplier",
+        None,
+        "Scales the head's steps. By default 20 when adamw fine-tunes at its default rate, else 1.",
+        minimum=0,
+    )
     flags.strings("freeze_scopes", None, "Scopes whose weights are not trained, as in stem,stage1.")
     model_flags.define_scope_flags(flags)
     flags.strings("exclude_scopes", None, "Scopes that start afresh instead of being loaded.")

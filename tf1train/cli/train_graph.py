@@ -1,6 +1,7 @@
 """The train command's graph and hooks, from its settled plan."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -11,7 +12,9 @@ from tf1train.cli import data_flags
 from tf1train.cli.flags import FlagError, numbers
 from tf1train.cli.train_plan import Plan
 from tf1train.graphs import OPTIONAL_VARIABLES
+from tf1train.models.catalog import MODELS
 from tf1train.optimizers.by_name import make_optimizer
+from tf1train.optimizers.wrappers import Multiplied
 from tf1train.towers.prefetcher import Prefetcher
 from tf1train.towers.towers import Towers, TrainStep
 from tf1train.training.classifier import Classifier
@@ -20,6 +23,7 @@ from tf1train.training.diagnostics import Histograms, Profile, SampleInputs
 from tf1train.training.evaluation import Evaluator
 from tf1train.training.loop import DivergenceGuard, Hook
 from tf1train.training.reporting import Progress, Validation
+from tf1train.training.selection import VariableChoice
 
 
 class TrainGraph:
@@ -64,7 +68,7 @@ class TrainGraph:
         step = towers.minimize(
             self._classifier,
             batches,
-            functools.partial(make_optimizer, options.optimizer, rate, **self._optimizer_options()),
+            self._optimizer_factory(rate),
             var_list=self._variables_to_train,
             loss_scaling=options.precision == "float16",
             sync_batch_norm=options.sync_batch_norm,
@@ -126,6 +130,17 @@ class TrainGraph:
                 k: tf.Variable(v, name=f"synthetic_{k}", **local).read_value()
                 for k, v in values.items()
             }
+
+    def _optimizer_factory(self, rate: tf.Tensor) -> Callable[[], Any]:
+        options = self._options
+        plain = functools.partial(
+            make_optimizer, options.optimizer, rate, **self._optimizer_options()
+        )
+        if options.head_lr_multiplier == 1:
+            return plain
+        head = {MODELS[options.model].head_scope: options.head_lr_multiplier}
+        choice = VariableChoice(None, (), head)
+        return lambda: Multiplied(plain(), choice.multipliers)
 
     def _optimizer_options(self) -> dict[str, Any]:
         options = self._options

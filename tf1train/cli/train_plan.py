@@ -218,6 +218,9 @@ def _fill_defaults(plan: Plan, step_size: int) -> None:
     # The two TF1 models keep the optimizers of the programs that they come from.
     own = {"srnet": "adamax", "resnet18_slim": "momentum"}
     default("optimizer", own.get(options.model, "adamw" if pretrained else "momentum"))
+    # A new head has far to go in the few dozen steps that a few hundred photos give.
+    fine_tuning = pretrained and options.optimizer == "adamw" and options.learning_rate is None
+    default("head_lr_multiplier", 20.0 if fine_tuning else 1.0)
     ratio = min(step_size / 128, 16)
     factor = math.sqrt(ratio) if options.optimizer in ADAPTIVE else ratio
     default("learning_rate", float(f"{LEARNING_RATES[options.optimizer] * factor:.3g}"))
