@@ -16,6 +16,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from train_speed import TUNED_MALLOC
+
 from tf1train.summaries.metrics_log import read_metrics
 
 ADDRESSES = ("10.201.0.1", "10.201.0.2")
@@ -106,7 +108,9 @@ def median_speed(lines: Iterator[str]) -> float:
 def speed(network: Network, arguments: argparse.Namespace) -> None:
     steps = WARM_STEPS + arguments.steps
     flags = ["--synthetic", f"--batch_size={BATCH_SIZE}", f"--max_steps={steps}", "--log_steps=1"]
-    peer = [arguments.peer_python, str(Path(__file__).with_name("scaling_ddp.py"))]
+    # The peer gets the allocator settings that the command gives itself.
+    peer = ["env", *(f"{name}={value}" for name, value in TUNED_MALLOC.items())]
+    peer += [arguments.peer_python, str(Path(__file__).with_name("scaling_ddp.py"))]
     rounds = []
     for _ in range(arguments.rounds):
         one, two = (median_speed(network.train(hosts, *flags)) for hosts in (1, 2))
@@ -182,7 +186,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=5, help="Timed steps in each round.")
     parser.add_argument("--data_dir", help="All of Fashion-MNIST. By default, the sample.")
-    parser.add_argument("--accuracy_steps", type=int, default=240, help="Half are at 99.9%%.")
+    parser.add_argument("--accuracy_steps", type=int, default=400, help="Half are at 99.9%%.")
     parser.add_argument("--precision", default="float32", help="For the accuracy runs.")
     arguments = parser.parse_args()
     with private_network() as network:

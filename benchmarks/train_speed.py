@@ -65,7 +65,7 @@ class Contender:
     """A training process, paused except during its turns."""
 
     def __init__(self, command, environment):
-        # In memory, since the command syncs each line to disk and here writes ten times as many.
+        # In memory, so that the disk has no part in the figures.
         self._folder = tempfile.TemporaryDirectory(dir="/dev/shm")
         self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._log = pathlib.Path(self._folder.name, "metrics.jsonl")

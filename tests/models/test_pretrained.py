@@ -90,7 +90,7 @@ def test_without_a_network_the_message_says_what_to_do(tmp_path, monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(UserError, match=r"tf1train\[pretrained\]"):
+    with pytest.raises(UserError, match=r"pip install huggingface_hub safetensors"):
         load_pretrained("hf:timm/resnet18.a1_in1k", "resnet18")
 
 

@@ -67,7 +67,7 @@ def _extra(module: str) -> ModuleType:
     except ImportError as error:
         raise UserError(
             f"Pretrained weights need the package {module.partition('.')[0]}. "
-            "Install it with: pip install 'tf1train[pretrained]'"
+            "Install it with: pip install huggingface_hub safetensors"
         ) from error
 
 
