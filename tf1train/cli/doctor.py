@@ -11,6 +11,7 @@ import numpy as np
 import tf1train
 from tf1train.cli import runtime
 from tf1train.cli.flags import Flags, Options
+from tf1train.cores import usable_cores
 from tf1train.errors import UserError
 
 _EXTRAS = {
@@ -60,7 +61,6 @@ def run(options: Options) -> None:
 
 
 def _devices(tf: Any) -> Iterator[Finding]:
-    from tf1train.ops.arrays import usable_cores
 
     cuda = f"CUDA {tf.sysconfig.get_build_info().get('cuda_version') or ''}".strip()
     target = cuda if tf.test.is_built_with_cuda() else "CPUs only"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from tf1train.cores import usable_cores
 from tf1train.data import transforms
 from tf1train.data.augmentation import Augmentation, Draws
 from tf1train.data.bad_examples import POLICIES, BadExampleError, advice
@@ -12,7 +13,6 @@ from tf1train.data.loading import ArrayLoader, EncodedLoader, Tensors, call_pyth
 from tf1train.data.order import EpochOrder
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.data.split import Split
-from tf1train.data.threads import available_cores
 from tf1train.data.types import Array
 from tf1train.errors import UserError
 
@@ -107,7 +107,7 @@ def _batches(
         raise ValueError(f"on_bad_example must be one of {POLICIES}, not {on_bad_example!r}.")
     if on_bad_example == "error":
         _refuse_known_damage(split)
-    threads = threads or available_cores()
+    threads = threads or usable_cores()
     readers = readers or max(2, threads // 4)
     loader = _loader(split, preprocessing, skip=on_bad_example == "skip", threads=threads)
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from tf1train.cores import usable_cores
 from tf1train.data.bad_examples import BadExampleError
 from tf1train.data.split import Split
-from tf1train.data.threads import available_cores
 from tf1train.data.types import Array, Stored
 
 Result = TypeVar("Result")
@@ -31,7 +31,7 @@ def map_examples(
     def work(chunk: Sequence[int]) -> list[tuple[int, Result | BadExampleError]]:
         return [attempt(index) for index in chunk]
 
-    threads = threads or available_cores()
+    threads = threads or usable_cores()
     pending: collections.deque[Future[list[tuple[int, Result | BadExampleError]]]]
     pending = collections.deque()
     bar = tqdm(desc=split.name, total=len(indices), unit="image", leave=False, disable=None)

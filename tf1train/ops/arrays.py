@@ -1,12 +1,12 @@
 """The CPU kernels on NumPy arrays, without TensorFlow."""
 
 import importlib
-import os
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from tf1train.cores import usable_cores
 from tf1train.ops import options
 
 # In the order of `Element` in csrc/sampler/problem.h.
@@ -65,7 +65,3 @@ def cpu_module() -> Any:
             f"warp_affine needs the compiled kernels ({error}). "
             "Install a C++17 compiler and reinstall tf1train (see BUILD.md)."
         ) from None
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,17 +1,11 @@
 """The session options that suit a set of towers on this machine."""
 
-import os
 from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
 
+from tf1train.cores import usable_cores
 from tf1train.towers.devices import is_gpu
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def session_config(devices: Sequence[str], gpu_memory_fraction: float | None) -> tf.ConfigProto:

@@ -1,9 +1,9 @@
-"""How many threads the input may use."""
+"""How many cores this process may use."""
 
 import os
 
 
-def available_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
