@@ -1,4 +1,4 @@
-"""Writes that survive a crash, and the lock on a run folder."""
+"""Writing in a run folder: its lock, and a full or read-only disk explained."""
 
 import contextlib
 import fcntl
@@ -6,19 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tf1train.durable import replacing, sync
 from tf1train.errors import CheckpointError
 
-TEMPORARY_SUFFIX = ".writing"
 _LOCK_FILE = ".lock"
-
-
-def sync(path: Path) -> None:
-    """Forces a file's content, or a folder's entries, onto the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -39,15 +30,8 @@ def write_error(folder: Path, cause: str) -> CheckpointError:
 
 def replace_text(path: Path, text: str) -> None:
     """Leaves either the old content or the new, whenever the process dies."""
-    temporary = path.with_name(f".{path.name}{TEMPORARY_SUFFIX}")
-    with writing(path.parent):
-        try:
-            temporary.write_text(text, encoding="utf-8")
-            sync(temporary)
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
-        sync(path.parent)
+    with writing(path.parent), replacing(path) as file:
+        file.write(text.encode())
 
 
 @contextlib.contextmanager

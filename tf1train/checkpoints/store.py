@@ -19,6 +19,7 @@ from tf1train.checkpoints.files import (
 from tf1train.checkpoints.finding import first_readable
 from tf1train.checkpoints.retention import RETENTION_FILE, Retention
 from tf1train.checkpoints.run_config import CONFIG_FILE, METRICS_FILE
+from tf1train.durable import TEMPORARY_SUFFIX, sync
 from tf1train.errors import CheckpointError
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class CheckpointStore:
         with disk.writing(folder):
             self._finish_commit()
             for leftover in folder.iterdir():
-                if leftover.name.startswith(".") and leftover.name.endswith(disk.TEMPORARY_SUFFIX):
+                if leftover.name.startswith(".") and leftover.name.endswith(TEMPORARY_SUFFIX):
                     leftover.unlink()
         self._retention = Retention.read(folder) or self._first_retention()
         self._retention.permanent.update(permanent_steps)
@@ -105,11 +106,11 @@ class CheckpointStore:
                 staging.mkdir(exist_ok=True)
                 write(staging / prefix.name)
                 for file in staging.iterdir():
-                    disk.sync(file)
-                disk.sync(staging)
+                    sync(file)
+                sync(staging)
                 # A checkpoint must not outlive the lines that lead up to it.
                 if (self._folder / METRICS_FILE).exists():
-                    disk.sync(self._folder / METRICS_FILE)
+                    sync(self._folder / METRICS_FILE)
                 # First, so that a crash cannot leave a checkpoint without its protection.
                 self.protect(step, score, permanent)
                 for file in staging.iterdir():
@@ -137,7 +138,7 @@ class CheckpointStore:
         for index in (file for file in files if file.suffix == ".index"):
             if len(files) == 1:
                 index.replace(self._folder / index.name)
-                disk.sync(self._folder)
+                sync(self._folder)
             else:
                 index.unlink()
         shutil.rmtree(staging)

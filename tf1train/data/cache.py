@@ -6,8 +6,6 @@ import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from typing import IO
 
 from tf1train.errors import UserError
 
@@ -35,22 +33,6 @@ def cache_path(file: str, suffix: str, *settings: object) -> str:
     return os.path.join(
         cache_folder(), hashlib.sha256(ascii(key).encode()).hexdigest()[:32] + suffix
     )
-
-
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A file that takes its name only once it is complete and on disk."""
-    with tempfile.NamedTemporaryFile(
-        dir=os.path.dirname(path), suffix=".partial", delete=False
-    ) as file:
-        try:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        except BaseException:
-            os.unlink(file.name)
-            raise
-    os.replace(file.name, path)
 
 
 def _writable(folder: str) -> bool:

@@ -18,11 +18,12 @@ from tf1train.data.examples import spread
 from tf1train.data.formats.names import is_clutter
 from tf1train.data.formats.record_files import frame
 from tf1train.data.formats.record_schema import serialize
-from tf1train.data.formats.records import MANIFEST, UNFINISHED_MARKER
+from tf1train.data.formats.records import FORMAT_VERSION, MANIFEST, UNFINISHED_MARKER
 from tf1train.data.order import EpochOrder
 from tf1train.data.scanning import map_examples
 from tf1train.data.split import Split
 from tf1train.data.types import Stored
+from tf1train.durable import sync
 from tf1train.errors import UserError
 
 _SHARD_BYTES = 128 * 2**20
@@ -66,7 +67,7 @@ def write_shards(
         shards += names
 
     manifest = {
-        "format_version": 1,
+        "format_version": FORMAT_VERSION,
         "class_names": list(class_names),
         "group_size": next(iter(splits.values())).group_size,
         "counts": {name: count for name, (count, _) in written.items()},
@@ -78,7 +79,7 @@ def write_shards(
         file.writelines(_text(f"{index}:{name}\n") for index, name in enumerate(class_names))
     for shard in shards:
         os.replace(os.path.join(folder, f".{shard}.partial"), os.path.join(folder, shard))
-    _sync_folder(folder)
+    sync(folder)
     os.remove(os.path.join(folder, UNFINISHED_MARKER))
     return written
 
@@ -96,7 +97,7 @@ def _prepare(folder: str, overwrite: bool) -> None:
         raise UserError(f"{folder} holds other files. --output_dir must be new or empty.")
     with _synced(os.path.join(folder, UNFINISHED_MARKER)) as file:
         file.write(b"tf1train convert is still writing here, or was interrupted. Run it again.\n")
-    _sync_folder(folder)
+    sync(folder)
     for name in names:
         if _OWN_FILE.fullmatch(name) or name in (MANIFEST, _CLASS_FILE):
             os.remove(os.path.join(folder, name))
@@ -163,16 +164,6 @@ def _synced(path: str) -> Iterator[IO[bytes]]:
     try:
         with open(path, "wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+        sync(path)
     except OSError as error:
         raise UserError(f"Cannot write in {os.path.dirname(path)}: {error.strerror}.") from None
-
-
-def _sync_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):  # Not every file system can.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

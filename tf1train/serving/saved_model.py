@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from tf1train.data import transforms
 from tf1train.data.preprocessing import Preprocessing
+from tf1train.durable import sync
 from tf1train.serving.decoder import decode_image
 
 
@@ -83,6 +84,8 @@ def _install(model: Path, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".export-") as beside:
         new, old = Path(beside, "new"), Path(beside, "old")
         shutil.copytree(model, new)
+        for path in (*new.rglob("*"), new):
+            sync(path)
         if folder.exists():
             folder.rename(old)
         try:
@@ -91,3 +94,4 @@ def _install(model: Path, folder: Path) -> None:
             if old.exists():
                 old.rename(folder)
             raise
+        sync(folder.parent)

@@ -12,8 +12,9 @@ from typing import IO
 import google_crc32c
 
 from tf1train.data.bad_examples import MAX_EXAMPLE_BYTES, BadExampleError, check_bytes
-from tf1train.data.cache import cache_path, replacing
+from tf1train.data.cache import cache_path
 from tf1train.data.formats.names import read_start
+from tf1train.durable import replacing
 from tf1train.errors import UserError
 
 logger = logging.getLogger(__name__)

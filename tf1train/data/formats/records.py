@@ -17,11 +17,12 @@ import numpy as np
 from tqdm import tqdm
 
 from tf1train.data.bad_examples import BadExampleError
-from tf1train.data.cache import cache_path, replacing
+from tf1train.data.cache import cache_path
 from tf1train.data.examples import NO_LABEL, Examples, Source, locate
 from tf1train.data.formats import record_files, record_schema
 from tf1train.data.formats.record_schema import RecordKeys
 from tf1train.data.types import Array, Stored
+from tf1train.durable import replacing
 from tf1train.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 # `tf1train convert` writes the marker first and removes it last, after the manifest.
 UNFINISHED_MARKER = "CONVERSION_UNFINISHED"
 MANIFEST = "tf1train_dataset.json"
+FORMAT_VERSION = 1
 
 _INDEX_VERSION = 1
 # Scanning less than this takes no longer than loading an index.
@@ -169,10 +171,16 @@ def _read_manifest(folder: str) -> dict[str, Any]:
     path = os.path.join(folder, MANIFEST)
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return dict(json.load(file))
+            manifest = dict(json.load(file))
+        if (version := manifest["format_version"]) > FORMAT_VERSION:
+            raise UserError(
+                f"{folder or '.'} has format version {version}, and this tf1train knows only up to "
+                f"{FORMAT_VERSION}. Upgrade tf1train to open it."
+            )
+        return manifest
     except FileNotFoundError:
         return {}
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, KeyError) as error:
         raise UserError(f"{path} is damaged ({error}). Copy it or convert again.") from None
 
 
