@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 
 import input_speed_scale
 import numpy as np
@@ -29,7 +30,7 @@ from tf1train.data.preprocessing import NORMALIZATIONS
 TARGET = 1.5
 
 
-def generated_photos(folder):
+def generated_photos(folder: pathlib.Path) -> pathlib.Path:
     """Textured 500×375 JPEGs of about 40 kB, for a machine with no photos."""
     random = np.random.default_rng(0)
     for number in range(256):
@@ -42,7 +43,7 @@ def generated_photos(folder):
 
 
 @contextlib.contextmanager
-def ours(path, batch_size):
+def ours(path: pathlib.Path, batch_size: int) -> Iterator[Callable[[float], float]]:
     """Yields a function from seconds to images a second."""
     import tensorflow.compat.v1 as tf
 
@@ -57,7 +58,7 @@ def ours(path, batch_size):
         prefetcher = tf1train.Prefetcher(batches)
         corner = prefetcher.batches[0]["images"][-1, -1, -1, -1]
 
-    def measure(seconds):
+    def measure(seconds: float) -> float:
         with prefetcher.running(sess):
             for _ in range(8):
                 sess.run(corner)
@@ -74,25 +75,31 @@ def ours(path, batch_size):
 
 
 @contextlib.contextmanager
-def peer(python, folder, batch_size):
+def peer(
+    python: str, folder: pathlib.Path, batch_size: int
+) -> Iterator[Callable[[int, float], float]]:
     """Yields a function from a worker count and seconds to images a second."""
     script = pathlib.Path(__file__).with_name("input_speed_peer.py")
-    command = [python, "-W", "ignore", script, folder, str(batch_size)]
+    command = [python, "-W", "ignore", str(script), str(folder), str(batch_size)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        if not run.stdout.readline():
+        assert run.stdout
+        answers = run.stdout
+        if not answers.readline():
             sys.exit("The peer did not start. --peer_python needs torch and Pillow.")
 
-        def measure(workers, seconds):
+        def measure(workers: int, seconds: float) -> float:
             print(workers, seconds, file=run.stdin, flush=True)
-            return float(run.stdout.readline())
+            return float(answers.readline())
 
         yield measure
 
 
-def compare(arguments, scratch):
+def compare(arguments: argparse.Namespace, scratch: pathlib.Path) -> None:
     folder = arguments.photos or generated_photos(scratch / "photos")
     dataset = data.open_dataset(folder)
-    write_shards({"data": dataset.whole()}, dataset.class_names, scratch / "records", num_shards=4)
+    write_shards(
+        {"data": dataset.whole()}, dataset.class_names, str(scratch / "records"), num_shards=4
+    )
     runtime.load_tensorflow()
     with (
         peer(arguments.peer_python, folder, arguments.batch_size) as loader,
@@ -103,13 +110,13 @@ def compare(arguments, scratch):
         counts = sorted({cores // 2, cores, cores * 3 // 2, 2 * cores})
         tried = {workers: loader(workers, arguments.seconds) for workers in counts}
         print("DataLoader by workers:", {workers: round(rate) for workers, rate in tried.items()})
-        best = max(tried, key=tried.get)
-        runs = {
+        best = max(tried, key=tried.__getitem__)
+        runs: dict[str, Callable[[float], float]] = {
             f"DataLoader, {best} workers": lambda seconds: loader(best, seconds),
             "tf1train, folders": folders,
             "tf1train, records": records,
         }
-        rates = {name: [] for name in runs}
+        rates: dict[str, list[float]] = {name: [] for name in runs}
         for _ in range(arguments.rounds):
             for name, measure in runs.items():
                 rates[name].append(measure(arguments.seconds))
@@ -121,7 +128,7 @@ def compare(arguments, scratch):
     print(f"The target is {TARGET}x.")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

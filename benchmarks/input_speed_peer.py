@@ -21,13 +21,13 @@ INVERSE_STD = 1 / torch.tensor([58.395, 57.12, 57.375]).repeat(SIZE)
 class Photos(torch.utils.data.Dataset):
     """The same crops and flips as ours, with Pillow's shortcuts: a draft and a fused crop."""
 
-    def __init__(self, folder):
+    def __init__(self, folder: str) -> None:
         self.paths = sorted(str(path) for path in pathlib.Path(folder).glob("*/*"))
 
-    def __len__(self):
+    def __len__(self) -> int:
         return 10**7
 
-    def __getitem__(self, index):
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
         with Image.open(random.choice(self.paths)) as image:
             width, height = image.size
             area = random.uniform(0.35, 1) * width * height
@@ -46,7 +46,7 @@ class Photos(torch.utils.data.Dataset):
         return torch.from_numpy(np.array(crop)), index % 10
 
 
-def main():
+def main() -> None:
     folder, batch_size = sys.argv[1], int(sys.argv[2])
     torch.set_num_threads(1)
     photos = Photos(folder)

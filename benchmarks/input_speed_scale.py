@@ -7,6 +7,9 @@ import os
 import resource
 import tempfile
 import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
@@ -21,7 +24,7 @@ CLASSES = 1000
 FORMATS = {"folders": "images", "list": "list.txt", "records": "records"}
 
 
-def generate(folder, count):
+def generate(folder: Path, count: int) -> None:
     """Tiny JPEGs under names as long as ImageNet's. A class's files are links to one."""
     if (folder / "done").exists():
         return
@@ -48,7 +51,7 @@ def generate(folder, count):
     (folder / "done").touch()
 
 
-def first_batch(path, start):
+def first_batch(path: Path, start: int) -> tuple[float, int]:
     """Seconds from opening the data to its first batch, and the process's peak memory."""
     import tensorflow.compat.v1 as tf
 
@@ -68,14 +71,14 @@ def first_batch(path, start):
     return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def in_child(function, *arguments):
+def in_child(function: Callable[..., Any], *arguments: object) -> Any:
     """Forks, so that each case has its own peak and none pays for importing TensorFlow."""
     context = multiprocessing.get_context("fork")
     with concurrent.futures.ProcessPoolExecutor(1, mp_context=context) as pool:
         return pool.submit(function, *arguments).result()
 
 
-def report(folder):
+def report(folder: Path) -> None:
     for count in COUNTS:
         in_child(generate, folder / str(count), count)
     runtime.load_tensorflow()

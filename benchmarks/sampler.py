@@ -26,7 +26,7 @@ Passes = dict[str, Callable[[], Any]]
 
 def time_all(passes: Passes, seconds: float) -> dict[str, list[float]]:
     """The milliseconds of each call, after one call to warm up."""
-    times = collections.defaultdict(list)
+    times: dict[str, list[float]] = collections.defaultdict(list)
     for name, call in passes.items():
         call()
         deadline = time.perf_counter() + seconds
@@ -90,7 +90,7 @@ def compare(options: argparse.Namespace) -> None:
         print(f"PyTorch {version}, {THREADS} threads. {HEADING}")
         for shape in options.shape or SHAPES:
             passes = our_passes(shape, options.impl)
-            times = collections.defaultdict(list)
+            times: dict[str, list[float]] = collections.defaultdict(list)
             for _ in range(options.rounds):
                 print(shape, file=peer.stdin, flush=True)
                 theirs = json.loads(peer.stdout.readline())

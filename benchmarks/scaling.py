@@ -55,15 +55,8 @@ class Network:
         with contextlib.ExitStack() as stack:
             processes = []
             for index, command in enumerate(commands):
-                place = [
-                    "ip",
-                    "netns",
-                    "exec",
-                    self._names[index],
-                    "taskset",
-                    "-c",
-                    str(cores[index]),
-                ]
+                place = ["ip", "netns", "exec", self._names[index]]
+                place += ["taskset", "-c", str(cores[index])]
                 process = subprocess.Popen(
                     [*place, *command],
                     env=environment | {"GLOO_SOCKET_IFNAME": LINK},

@@ -21,6 +21,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 WARM_UP_STEPS = 4
 ATTEMPTS = 3  # At a turn that other work does not disturb.
@@ -48,7 +50,7 @@ class Case:
 
 
 BOTH = ("torch", "keras")
-SMALL = {"image_size": 28, "channels": 1, "num_classes": 10, "batch": 128}
+SMALL: dict[str, Any] = {"image_size": 28, "channels": 1, "num_classes": 10, "batch": 128}
 CASES = {
     "224": Case(towers=4, peers=BOTH, target=1.15),
     "224_bfloat16": Case(precision="bfloat16", peers=BOTH, target=1.0),
@@ -64,7 +66,7 @@ CASES = {
 class Contender:
     """A training process, paused except during its turns."""
 
-    def __init__(self, command, environment):
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         # In memory, so that the disk has no part in the figures.
         self._folder = tempfile.TemporaryDirectory(dir="/dev/shm")
         self._output = tempfile.TemporaryFile("w+")  # noqa: SIM115
@@ -76,25 +78,25 @@ class Contender:
             stderr=subprocess.STDOUT,
         )
 
-    def close(self):
+    def close(self) -> None:
         self._process.kill()
         self._process.wait()
         self._output.close()
         self._folder.cleanup()
 
-    def run_until(self, steps, seconds=0.0):
+    def run_until(self, steps: int, seconds: float = 0.0) -> list[float]:
         """Runs until `steps` are logged and `seconds` have passed. Returns each step's speed."""
         self._process.send_signal(signal.SIGCONT)
         time.sleep(seconds)
         while len(speeds := self._speeds()) < steps:
             if self._process.poll() is not None:
                 self._output.seek(0)
-                sys.exit(f"{' '.join(self._process.args)} failed:\n{self._output.read()[-2000:]}")
+                sys.exit(f"{self._process.args!r} failed:\n{self._output.read()[-2000:]}")
             time.sleep(0.1)
         self._process.send_signal(signal.SIGSTOP)
         return speeds
 
-    def turn(self, seconds):
+    def turn(self, seconds: float) -> float:
         """Images a second over at least two whole steps, without the one that the pause cut."""
         for _ in range(ATTEMPTS):
             whole_from, before = len(self._speeds()) + 1, self._ticks()
@@ -105,23 +107,23 @@ class Contender:
             print(f"other work took {foreign / total:.0%} of a turn", file=sys.stderr)
         return statistics.harmonic_mean(speeds)
 
-    def gigabytes(self, field="VmHWM"):
+    def gigabytes(self, field: str = "VmHWM") -> float:
         status = pathlib.Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e9
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e9
 
-    def _ticks(self):
+    def _ticks(self) -> tuple[int, int]:
         """The processor time that went to other processes or to the hypervisor, and all of it."""
         machine = [int(n) for n in pathlib.Path("/proc/stat").read_text().split()[1:9]]
         own = pathlib.Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
         idle, user, system = machine[3] + machine[4], int(own[11]), int(own[12])
         return sum(machine) - idle - user - system, sum(machine)
 
-    def _speeds(self):
+    def _speeds(self) -> list[float]:
         lines = self._log.read_text().split("\n")[:-1] if self._log.exists() else []
         return [r["examples_per_sec"] for r in map(json.loads, lines) if r["split"] == "train"]
 
 
-def start(who, name, options):
+def start(who: str, name: str, options: argparse.Namespace) -> contextlib.closing[Contender]:
     """`who` is a peer, or our command on `synthetic` input or on `jpeg` files."""
     if who in BOTH:
         python = options.peer_python if who == "torch" else sys.executable
@@ -144,11 +146,11 @@ def start(who, name, options):
     return contextlib.closing(Contender([*command, f"--data_dir={options.photos}", *pauses], {}))
 
 
-def be_peer(who, case, folder):
+def be_peer(who: str, case: Case, folder: str) -> None:
     with open(pathlib.Path(folder, "metrics.jsonl"), "w", buffering=1) as log:
         last = time.monotonic()
 
-        def step_done():
+        def step_done() -> None:
             nonlocal last
             before, last = last, time.monotonic()
             record = {"split": "train", "examples_per_sec": case.batch / (last - before)}
@@ -157,7 +159,7 @@ def be_peer(who, case, folder):
         importlib.import_module(f"train_speed_{who}").train(case, step_done)
 
 
-def compare(name, options):
+def compare(name: str, options: argparse.Namespace) -> None:
     case = CASES[name]
     ours = ["synthetic", "jpeg"] if name == "224" and options.photos else ["synthetic"]
     peers = [peer for peer in case.peers if peer not in options.without]
@@ -165,7 +167,7 @@ def compare(name, options):
         running = {who: stack.enter_context(start(who, name, options)) for who in ours + peers}
         for contender in running.values():
             contender.run_until(WARM_UP_STEPS)
-        rounds = {who: [] for who in running}
+        rounds: dict[str, list[float]] = {who: [] for who in running}
         for _ in range(options.rounds):
             for who, contender in running.items():
                 rounds[who].append(contender.turn(options.seconds))
@@ -185,7 +187,7 @@ def compare(name, options):
         print(f"  ratio {ratio:.2f}{verdict}", flush=True)
 
 
-def watch_memory(options):
+def watch_memory(options: argparse.Namespace) -> None:
     with start("jpeg", "224", options) as contender:
         for tenth in range(1, 11):
             steps = len(contender.run_until(options.memory_steps * tenth // 10))
@@ -193,7 +195,7 @@ def watch_memory(options):
             print(f"memory: step {steps}, {now:.2f} GB resident, peak {peak:.2f} GB", flush=True)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -221,7 +223,7 @@ def main():
         watch_memory(options)
     else:
         processor = pathlib.Path("/proc/cpuinfo").read_text()
-        model = re.search(r"model name\s*: (.*)|$", processor)[1]
+        model = re.findall(r"model name\s*: (.*)|$", processor)[0]
         print(f"{model}, {len(os.sched_getaffinity(0))} cores")
         for name in options.cases or CASES:
             if CASES[name].precision == "bfloat16" and "bf16" not in processor:

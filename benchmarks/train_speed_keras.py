@@ -1,18 +1,23 @@
 """The Keras 3 peer of train_speed.py: ResNet-18 through `fit`, on TensorFlow."""
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
+from train_speed import Case
 
 
-def conv_norm(inputs, channels, size, stride=1):
+def conv_norm(
+    inputs: keras.KerasTensor, channels: int, size: int, stride: int = 1
+) -> keras.KerasTensor:
     # Keras's own padding spares a copy, and costs the same products as torchvision's.
     outputs = layers.Conv2D(channels, size, stride, "same", use_bias=False)(inputs)
     return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(outputs)
 
 
-def resnet18(case):
+def resnet18(case: Case) -> keras.Model:
     images = keras.Input([case.image_size, case.image_size, case.channels])
     large = case.image_size > 64
     features = layers.ReLU()(conv_norm(images, 64, 7 if large else 3, 2))
@@ -28,7 +33,7 @@ def resnet18(case):
     return keras.Model(images, layers.Dense(case.num_classes, dtype="float32")(pooled))
 
 
-def train(case, step_done):
+def train(case: Case, step_done: Callable[[], None]) -> None:
     """Trains until the process is ended."""
     if case.precision == "bfloat16":
         keras.mixed_precision.set_global_policy("mixed_bfloat16")
@@ -50,10 +55,10 @@ def train(case, step_done):
 
 
 class StepCounter(keras.callbacks.Callback):
-    def __init__(self, step_done):
+    def __init__(self, step_done: Callable[[], None]) -> None:
         super().__init__()
         self.step_done = step_done
         self.async_safe = False  # Keras would otherwise call it later, from another thread.
 
-    def on_train_batch_end(self, batch, logs=None):
+    def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         self.step_done()

@@ -1,18 +1,23 @@
 """The PyTorch peer of train_speed.py: channels-last, fused SGD, autocast for bfloat16."""
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
+from train_speed import Case
 
 DEPTHS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3), "se_resnext50": (3, 4, 6, 3)}
 
 
-def conv_norm(inputs, outputs, size, stride=1, groups=1):
+def conv_norm(
+    inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1
+) -> list[nn.Module]:
     conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
     return [conv, nn.BatchNorm2d(outputs)]
 
 
 class SqueezeExcite(nn.Module):
-    def __init__(self, channels):
+    def __init__(self, channels: int) -> None:
         super().__init__()
         self.gates = nn.Sequential(
             nn.Linear(channels, channels // 16),
@@ -21,12 +26,12 @@ class SqueezeExcite(nn.Module):
             nn.Sigmoid(),
         )
 
-    def forward(self, features):
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
         return features * self.gates(features.mean((2, 3)))[:, :, None, None]
 
 
 class Block(nn.Module):
-    def __init__(self, model, inputs, width, stride):
+    def __init__(self, model: str, inputs: int, width: int, stride: int) -> None:
         super().__init__()
         relu = nn.ReLU(inplace=True)
         if model == "resnet18":
@@ -44,11 +49,11 @@ class Block(nn.Module):
         projects = stride > 1 or inputs != self.outputs
         self.shortcut = nn.Sequential(*conv_norm(inputs, self.outputs, 1, stride) * projects)
 
-    def forward(self, features):
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
         return self.branch(features).add_(self.shortcut(features)).relu_()
 
 
-def network(model, image_size, channels, num_classes):
+def network(model: str, image_size: int, channels: int, num_classes: int) -> nn.Module:
     large = image_size > 64
     parts = [*conv_norm(channels, 64, 7 if large else 3, 2), nn.ReLU(inplace=True)]
     if large:
@@ -63,7 +68,7 @@ def network(model, image_size, channels, num_classes):
     return nn.Sequential(*parts, *head)
 
 
-def train(case, step_done):
+def train(case: Case, step_done: Callable[[], None]) -> None:
     """Trains until the process is ended."""
     net = network(case.model, case.image_size, case.channels, case.num_classes)
     net = net.to(memory_format=torch.channels_last)

@@ -20,6 +20,8 @@ from tqdm import trange
 import tf1train
 from tf1train.data import open_dataset
 from tf1train.errors import UserError
+
+# The two halves of `stn_classifier`. The module is internal: copy from it, as it may change.
 from tf1train.models import stn
 
 CANVAS = 60
