@@ -41,6 +41,7 @@ setup(
         native_build.tensorflow_requirement(pinned=native),
         "absl-py",
         "google-crc32c",
+        "grpcio",
         "numpy",
         "pillow",
         "protobuf",

@@ -1,47 +1,69 @@
 """Pins the public names, signatures and flags. Run this file to add new ones to the list."""
 
+import dataclasses
 import importlib
 import inspect
 import pathlib
+import re
 import subprocess
 import sys
 
 import tf1train
-from tf1train import errors
-from tf1train.cli.flags import names_defined_by
+from tf1train.checkpoints.loading import Match
+from tf1train.cli.flags import Flags
 from tf1train.cli.main import COMMANDS
+from tf1train.summaries.events import EventWriter
+from tf1train.towers.towers import TrainStep
+from tf1train.training.loop import LoopState
 
 PINNED = pathlib.Path(__file__).with_name("public_interface.txt")
-# What the package's own modules call on these classes. The manual offers none of it.
+# Programs receive these, and neither import nor construct them.
+RECEIVED = {
+    "tf1train.Hook(state)": LoopState,
+    "tf1train.SessionManager.summary_writer": EventWriter,
+    "tf1train.Towers.minimize()": TrainStep,
+    "tf1train.warm_start()": Match,
+}
+# What only the package's own modules use of these classes. The manual offers none of it.
 INTERNAL = {
-    "Cluster": {
-        "broadcast",
-        "configure",
-        "join",
-        "maximum",
-        "new_key",
-        "raise_if_host_lost",
-        "together",
-    },
-    "Split": {"at_most", "first_problem", "hold_out", "note_skipped", "survey"},
-    "Dataset": {"main_split", "stored"},
-    "Augmentation": {"warps"},
+    "Augmentation": "warps",
+    "Cluster": "broadcast configure join maximum new_key raise_if_host_lost target together",
+    "Dataset": "__init__ fingerprint has_splits main_split stored",
+    "DGCMomentumOptimizer": "exchanges_gradients",
+    "EventWriter": "__init__",
+    "Hook": "traces",
+    "LoopState": "__init__ other_steps run_metadata",
+    "Match": "__init__",
+    "Prefetcher": "interrupt is_running",
+    "SessionManager": "until_input_ends",
+    "Split": "__init__ at_most examples first_problem group_size hold_out note_skipped rows survey",
+    "TrainStep": "__init__",
 }
 
 
 def parameters(name, function):
     """A line each, so that a new optional parameter adds a line and changes none."""
     listed = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    yield f"{name} requires ({', '.join(p.name for p in listed if p.default is p.empty)})"
-    for index, parameter in enumerate(listed):
+    named = [p for p in listed if p.kind is not p.VAR_KEYWORD]
+    yield f"{name} requires ({', '.join(p.name for p in named if p.default is p.empty)})"
+    if named != listed:
+        yield f"{name} takes any keyword"
+    for index, parameter in enumerate(named):
         place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else index
-        default = parameter.default
-        shown = (
-            ""
-            if default is parameter.empty
-            else f"={'<callable>' if callable(default) else default!r}"
-        )
+        default = "<callable>" if callable(parameter.default) else repr(parameter.default)
+        shown = "" if parameter.default is parameter.empty else f"={default}"
         yield f"{name} {place}: {parameter.name}{shown}"
+
+
+def members(cls):
+    """Methods, fields, and the attributes that methods set, from the package's own classes."""
+    found = {}
+    for base in reversed(cls.__mro__):
+        if base.__module__.startswith("tf1train"):
+            assigned = re.findall(r"\bself\.(\w+)(?=[^=(\n]* = )", inspect.getsource(base))
+            fields = dataclasses.fields(base) if dataclasses.is_dataclass(base) else ()
+            found |= dict.fromkeys([*assigned, *(field.name for field in fields)]) | vars(base)
+    return found
 
 
 def describe(name, value):
@@ -49,21 +71,36 @@ def describe(name, value):
     if inspect.ismodule(value):
         for member in value.__all__:
             yield from describe(f"{name}.{member}", getattr(value, member))
+    elif inspect.isclass(value) and issubclass(value, Exception):
+        yield f"{name} is {value.__base__.__name__}"
     elif inspect.isclass(value):
-        yield from parameters(name, value)
-        for member, attribute in vars(value).items():
-            if not member.startswith("_") and member not in INTERNAL.get(value.__name__, ()):
+        internal = INTERNAL.get(value.__name__, "").split()
+        if "__init__" not in internal:
+            yield from parameters(name, value)
+        for member, attribute in members(value).items():
+            # Subclasses of classic.Model override these two.
+            offered = member[0] != "_" or member in ("_build_model", "_build_losses")
+            if offered and member not in internal:
                 yield from describe(f"{name}.{member}", attribute)
     elif inspect.isfunction(value):
         yield from parameters(name, value)
 
 
+def flags_of(command):
+    flags = Flags()
+    importlib.import_module(f"tf1train.cli.{command}").define_flags(flags)
+    for name in flags.names():
+        flag = flags[name]
+        kind = "choice" if hasattr(flag.parser, "enum_values") else flag.flag_type()
+        yield f"tf1train {command} --{name}: {kind}, by default {flag.default!r}"
+        for choice in getattr(flag.parser, "enum_values", ()):
+            yield f"tf1train {command} --{name}={choice}"
+
+
 def interface():
-    lines = set(describe("tf1train", tf1train))
-    lines.update(f"tf1train.errors.{name}" for name in vars(errors) if name.endswith("Error"))
-    for command in COMMANDS:
-        define = importlib.import_module(f"tf1train.cli.{command}").define_flags
-        lines.update(f"tf1train {command} --{flag}" for flag in names_defined_by(define))
+    lines = {line for command in COMMANDS for line in flags_of(command)}
+    for name, value in {"tf1train": tf1train, **RECEIVED}.items():
+        lines.update(describe(name, value))
     return lines
 
 

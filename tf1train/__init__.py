@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tf1train._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from tf1train import classic, data, layers, models, ops, optimizers
+    from tf1train import classic, data, errors, layers, models, ops, optimizers
     from tf1train.checkpoints.loading import warm_start
     from tf1train.ops import (
         grid_sample,
@@ -39,6 +39,7 @@ __all__ = [
     "average_gradients",
     "classic",
     "data",
+    "errors",
     "grid_sample",
     "invert_affine",
     "layers",
@@ -66,6 +67,7 @@ __getattr__, __dir__ = lazy_exports(
         "average_gradients": "towers.gradients",
         "classic": "classic",
         "data": "data",
+        "errors": "errors",
         "grid_sample": "ops",
         "invert_affine": "ops",
         "layers": "layers",

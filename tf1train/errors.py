@@ -1,5 +1,7 @@
 """The errors whose message is all that a user needs. Commands print them without a traceback."""
 
+__all__ = ["CheckpointError", "DivergenceError", "UserError"]
+
 
 class UserError(Exception):
     """Something is wrong with the flags, the data or the files, and the message says what."""

@@ -1,6 +1,6 @@
 """Graph bookkeeping that lets towers, inputs and sessions meet without importing each other."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import tensorflow.compat.v1 as tf
@@ -53,3 +53,15 @@ def all_finite(tensors: Iterable[Any]) -> tf.Tensor:
             with tf.device(tensor.device):
                 checks.append(tf.reduce_all(tf.is_finite(tensor)))
     return tf.reduce_all(checks)
+
+
+def run_if(
+    condition: tf.Tensor, then: Callable[[], Any], otherwise: Callable[[], Any] = tf.no_op
+) -> tf.Operation:
+    """`tf.cond` for functions that return an op, or a list of ops, in place of a value."""
+
+    def done(make_ops: Callable[[], Any]) -> tf.Tensor:
+        with tf.control_dependencies(tf.nest.flatten(make_ops())):
+            return tf.constant(True)
+
+    return tf.cond(condition, lambda: done(then), lambda: done(otherwise)).op

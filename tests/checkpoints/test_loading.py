@@ -5,8 +5,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from tf1train import SessionManager, warm_start
-from tf1train.checkpoints import find_checkpoint, looks_like_checkpoint
-from tf1train.checkpoints.finding import read_checkpoint
+from tf1train.checkpoints.files import looks_like_checkpoint
+from tf1train.checkpoints.finding import find_checkpoint, read_checkpoint
 from tf1train.errors import CheckpointError
 from tf1train.graphs import PER_HOST_VARIABLES
 

@@ -1,4 +1,6 @@
 import os
+import pathlib
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +13,9 @@ from data_files import contents, encoded, flat, noise, numbered, write
 
 from tf1train.data import open_dataset
 from tf1train.errors import UserError
+
+# Written by the first release. It stands for what users have stored, so it is never regenerated.
+VERSION_1 = pathlib.Path(__file__).parents[1] / "fixtures" / "records-v1"
 
 
 def stock_read(folder, pattern):
@@ -50,6 +55,17 @@ def test_shards_are_shuffled_and_stock_tensorflow_reads_them(tmp_path, cli):
     (output / "train-00001-of-00003").unlink()
     with pytest.raises(UserError, match="train-00001-of-00003 is missing"):
         open_dataset(output)
+
+
+def test_version_1_shards_open_and_a_newer_version_is_refused(tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / "shards")
+    dataset = open_dataset(folder)
+    assert dataset.class_names == ("chat", "émeu")
+    assert sorted(contents(dataset, "train")) == [(i, dataset.class_names[i % 2]) for i in range(6)]
+    assert sorted(contents(dataset, "validation")) == [(0, "chat"), (1, "émeu")]
+    (folder / "tf1train_dataset.json").write_text('{"format_version": 2}')
+    with pytest.raises(UserError, match="format version 2"):
+        open_dataset(folder)
 
 
 def test_arrays_convert_with_their_class_names(tmp_path, cli):

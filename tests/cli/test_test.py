@@ -55,6 +55,17 @@ def test_the_result_does_not_depend_on_batches_or_towers(trained, tiny_folders, 
     assert list((tmp_path / "report").glob("*.html"))
 
 
+def test_a_wrong_output_path_is_found_before_the_evaluation(trained, tmp_path, cli):
+    for flag in (
+        f"--predictions={tmp_path}",
+        f"--predictions={tmp_path / 'absent' / 'p.csv'}",
+        f"--report_dir={trained / 'config.json'}",
+    ):
+        result = cli("test", f"--ckpt_path={trained}", flag)
+        assert (result.status, result.out) == (2, "")
+        assert flag.partition("=")[0] in result.err
+
+
 def test_the_best_checkpoint_on_the_share_held_out(trained, tiny_folders, cli):
     best = max(metrics(trained, "validation"), key=lambda line: (line["top1"], line["step"]))
     result = score(

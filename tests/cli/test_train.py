@@ -148,6 +148,13 @@ def test_a_warm_start_replaces_the_head_and_freezes_scopes(finished, tmp_path, c
     ] == [frozen]
 
 
+def test_a_scope_that_the_model_lacks_is_refused(tiny_folders, tmp_path, cli):
+    flags = [f"--data_dir={tiny_folders}", f"--ckpt_save_path={tmp_path}", "--freeze_scopes=stem"]
+    result = cli("train", *TINY, *flags)
+    assert result.status == 2
+    assert "--freeze_scopes" in result.err and "localisation, classifier, logits" in result.err
+
+
 def test_a_bad_example_is_named_or_skipped(tmp_path, cli):
     data = write_folders(tmp_path / "data")
     for split in ("train", "validation"):

@@ -10,8 +10,9 @@ import safetensors.numpy
 import tensorflow.compat.v1 as tf
 
 from tf1train import models
+from tf1train.checkpoints.finding import read_checkpoint
 from tf1train.errors import UserError
-from tf1train.models.pretrained import is_pretrained_source, load_pretrained
+from tf1train.models.pretrained import is_pretrained_source, load_pretrained, model_in
 
 
 def downloaded(name):
@@ -50,6 +51,20 @@ def test_a_local_file_may_be_bfloat16_with_a_wrappers_prefix(tmp_path):
         np.testing.assert_allclose(value, exact[name], rtol=2**-8, atol=1e-30)
 
 
+def test_the_command_takes_the_model_from_the_weights(tiny_folders, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    weights = safetensors.numpy.load_file(downloaded("resnet50"))
+    flags = [f"--data_dir={tiny_folders}", "--batch_size=2", "--num_validation=2", "--max_steps=1"]
+    result = cli(
+        "train", "--pretrained_ckpt_path=hf:timm/resnet50.a1_in1k", "--freeze_scopes=stem", *flags
+    )
+    assert result.status == 0, result.err
+    assert "Replaced the head with a new one for 3 classes" in result.err
+    [folder] = tmp_path.glob("ckpt/resnet50-*")
+    stem = read_checkpoint(folder)[1]["stem/conv1/weights"]
+    np.testing.assert_array_equal(stem.transpose(3, 2, 0, 1), weights["conv1.weight"])
+
+
 def test_another_depth_is_recognised():
     with pytest.raises(UserError, match="Use --model=resnet18"):
         load_pretrained(downloaded("resnet18"), "resnet34")
@@ -67,6 +82,8 @@ def test_other_weights_are_refused(tmp_path, tensors, message):
     safetensors.numpy.save_file(tensors, tmp_path / "other.safetensors")
     with pytest.raises(UserError, match=message):
         load_pretrained(tmp_path / "other.safetensors", "resnet18")
+    with pytest.raises(UserError, match=message):
+        model_in(tmp_path / "other.safetensors")
 
 
 def test_bad_sources_are_explained(tmp_path):

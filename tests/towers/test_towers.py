@@ -102,6 +102,19 @@ def test_compiled_and_scaled_steps_equal_the_plain_one(plain, mode):
     assert_same(train(2, **mode)[0], plain)
 
 
+def test_xla_compiles_each_tower(graph):
+    towers = Towers(2, device="cpu", xla=True)
+    x = tf.placeholder_with_default(X, X.shape)
+    step = towers.minimize(
+        network, towers.split((x, tf.constant(IDS))), tf.train.GradientDescentOptimizer(0.1)
+    )
+    metadata, options = tf.RunMetadata(), tf.RunOptions(output_partition_graphs=True)
+    with start(towers) as sess:
+        sess.run(step.train_op, {x: X}, options=options, run_metadata=metadata)
+    nodes = [node for part in metadata.partition_graphs for node in part.node]
+    assert {node.device[-5:] for node in nodes if node.op == "_XlaRun"} == {"CPU:0", "CPU:1"}
+
+
 @pytest.mark.parametrize("size", [2, 7])
 def test_a_short_batch_weighs_each_example_alike(size):
     assert_same(train(3, size=size, dynamic=True)[0], train(1, size=size)[0])

@@ -197,7 +197,7 @@ def test_averages_that_a_checkpoint_lacks_start_at_its_weights(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"frozen": "bodi"}, "frozen has 'bodi'.*body/w"),
+        ({"frozen": "bodi"}, "frozen list has 'bodi'.*body/w"),
         ({"var_list": ["hea"]}, "var_list has 'hea'"),
         ({"lr_multipliers": {"tail": 2}}, "lr_multipliers has 'tail'"),
         ({"lr_multipliers": {"head": -1}}, "at least 0"),

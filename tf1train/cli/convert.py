@@ -20,7 +20,8 @@ def define_flags(flags: Flags) -> None:
     flags.integer("num_shards", None, "For each split. By default 128 MB a shard.", minimum=1)
     flags.integer("seed", 0, "Sets the order of the records.")
     flags.boolean("overwrite", False, "Replace an earlier conversion in that folder.")
-    data_flags.define_source_flags(flags)
+    data_flags.define_format_flags(flags)
+    data_flags.define_subset_flags(flags)
 
 
 def run(options: Options) -> None:

@@ -19,15 +19,37 @@ _PHOTO_SIZE = 224
 _PHOTO_CROP = 224 / 256
 # Images of one size up to this are taken to be cropped already, and are used as they are.
 _LARGEST_THUMBNAIL = 128
+# Flags that `open_dataset` takes under their own names. Not every command has all of them.
+_DATASET_OPTIONS = (
+    *("num_classes", "label_offset", "image_key", "label_key"),
+    *("validation_share", "num_train", "num_validation"),
+)
 _RESAMPLING = ("affine_rotation", "affine_shear", "affine_zoom", "affine_shift")
 
 
 def define_source_flags(flags: Flags) -> None:
+    """For the commands that feed a model."""
+    define_format_flags(flags)
+    define_subset_flags(flags)
+    flags.integer("num_readers", None, "Batches read from disk at once.", minimum=1)
+
+
+def define_format_flags(flags: Flags) -> None:
     flags.group("Data")
     flags.string("data_dir", None, "A folder or a file. Its format is detected.")
     flags.string("tfrecords_dir", None, "Another name for --data_dir.")
     flags.choice("on_bad_example", "error", POLICIES, "What an unreadable example leads to.")
     flags.integer("label_offset", 0, "Subtracted from each label.")
+    flags.string("image_key", None, "The image's key in records or an .npz file.")
+    flags.string("label_key", None, "The label's key there, or its column in a list file.")
+    flags.strings("raw_shape", None, "HEIGHT,WIDTH,CHANNELS of raw pixels in records.")
+    flags.integer(
+        "num_preprocess_threads", None, "Threads that decode. By default, one a core.", minimum=1
+    )
+
+
+def define_subset_flags(flags: Flags) -> None:
+    flags.group("Data")
     flags.number(
         "validation_share",
         0.1,
@@ -36,14 +58,7 @@ def define_source_flags(flags: Flags) -> None:
         maximum=0.99,
     )
     flags.integer("num_train", None, "Use at most this many training examples.", minimum=1)
-    flags.integer("num_validation", None, "Evaluate at most this many examples.", minimum=1)
-    flags.string("image_key", None, "The image's key in records or an .npz file.")
-    flags.string("label_key", None, "The label's key there, or its column in a list file.")
-    flags.strings("raw_shape", None, "HEIGHT,WIDTH,CHANNELS of raw pixels in records.")
-    flags.integer("num_readers", None, "Batches read from disk at once.", minimum=1)
-    flags.integer(
-        "num_preprocess_threads", None, "Threads that decode. By default, one a core.", minimum=1
-    )
+    flags.integer("num_validation", None, "Use at most this many validation examples.", minimum=1)
 
 
 def define_preprocessing_flags(flags: Flags) -> None:
@@ -98,14 +113,8 @@ def open_data(options: Options, *, class_names: Sequence[str] | None = None) -> 
     return open_dataset(
         data_path(options),
         class_names=class_names,
-        num_classes=getattr(options, "num_classes", None),
-        label_offset=options.label_offset,
-        validation_share=options.validation_share,
-        num_train=options.num_train,
-        num_validation=options.num_validation,
-        image_key=options.image_key,
-        label_key=options.label_key,
         raw_shape=[int(side) for side in sides],
+        **{name: value for name, value in vars(options).items() if name in _DATASET_OPTIONS},
     )
 
 
@@ -114,7 +123,7 @@ def input_options(options: Options) -> dict[str, Any]:
     return {
         "on_bad_example": options.on_bad_example,
         "threads": options.num_preprocess_threads,
-        "readers": options.num_readers,
+        "readers": getattr(options, "num_readers", None),
     }
 
 

@@ -14,12 +14,12 @@ from tf1train.cli.flags import Flags, Options
 from tf1train.cores import usable_cores
 from tf1train.errors import UserError
 
+# Each optional package, and what needs it.
 _EXTRAS = {
-    "huggingface_hub": "pretrained",
-    "safetensors": "pretrained",
-    "scipy": "mat",
-    "matplotlib": "plots",
-    "tensorboard": "tensorboard",
+    "huggingface_hub": "hf: weights",
+    "safetensors": "pretrained weights",
+    "scipy": ".mat files",
+    "tensorboard": "viewing curves",
 }
 _NOISE = ("Graph execution error", "Detected at node", "Node:")
 _RAMP = np.arange(16, dtype=np.float32).reshape(1, 4, 4, 1)
@@ -61,7 +61,6 @@ def run(options: Options) -> None:
 
 
 def _devices(tf: Any) -> Iterator[Finding]:
-
     cuda = f"CUDA {tf.sysconfig.get_build_info().get('cuda_version') or ''}".strip()
     target = cuda if tf.test.is_built_with_cuda() else "CPUs only"
     yield Finding("TensorFlow", f"{tf.__version__}, built for {target}")
@@ -139,9 +138,9 @@ def _array_kernels() -> Finding:
 
 def _extras() -> Finding:
     states = []
-    for package, extra in _EXTRAS.items():
+    for package, use in _EXTRAS.items():
         try:
             states.append(f"{package} {importlib.metadata.version(package)}")
         except importlib.metadata.PackageNotFoundError:
-            states.append(f"no {package} (in tf1train[{extra}])")
+            states.append(f"no {package} (for {use})")
     return Finding("Extras", ", ".join(states))

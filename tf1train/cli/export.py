@@ -1,6 +1,5 @@
 """`tf1train export`: a SavedModel that needs only stock TensorFlow."""
 
-import dataclasses
 import functools
 import os
 from pathlib import Path
@@ -29,21 +28,21 @@ def run(options: Options) -> None:
         raise FlagError("Give a run and a folder: --ckpt_path=RUN --export_dir=FOLDER.")
     folder = Path(target).expanduser().resolve()
     _check_free(folder, overwrite=options.overwrite)
+    # The layout that every processor runs.
+    options.data_format = "NHWC"
     model = trained_model.open_trained_model(options)
-    # NHWC is the layout that every processor runs.
-    classifier = dataclasses.replace(model.classifier, data_format="NHWC")
     from tf1train.serving.saved_model import write_saved_model
 
     write_saved_model(
         folder,
-        logits=functools.partial(classifier.logits, impl="reference"),
+        logits=functools.partial(model.classifier.logits, impl="reference"),
         restore=model.restore,
         preprocessing=model.preprocessing,
         class_names=model.class_names,
     )
     print(f"Exported {model.checkpoint.prefix} to {target}")
     print("  serving_default(images): image files' bytes, string [N]")
-    print("  pixels(pixels): uint8 [N, height, width, 1 or 3], of any size")
+    print("  pixels(pixels): uint8 [N, height, width, 1, 3 or 4], of any size")
     print("  Both give probabilities, class_index, class_name and class_names.")
 
 

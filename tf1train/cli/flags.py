@@ -101,6 +101,9 @@ class Flags:
         define(name, *arguments, flag_values=self._values)
         self._groups.setdefault(self._heading, []).append(name)
 
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
     def names(self) -> list[str]:
         return [name for names in self._groups.values() for name in names]
 
@@ -120,11 +123,11 @@ class Flags:
             raise FlagError(str(error)) from None
         if arguments and not self._arguments:
             raise FlagError(f"Unexpected argument {arguments[0]!r}. Write flags as --name=value.")
-        values = {name: self._values[name].value for name in self.names()}
+        values = {name: self[name].value for name in self.names()}
         for name, value in values.items():
             if isinstance(value, float) and not math.isfinite(value):
                 raise FlagError(f"--{name} must be a finite number, not {value}.")
-        given = {name for name in values if self._values[name].present}
+        given = {name for name in values if self[name].present}
         return Options(**values, arguments=arguments, given=given)
 
     def help(self, command: str, summary: str) -> str:
@@ -133,7 +136,7 @@ class Flags:
         for heading, names in self._groups.items():
             lines += ["", f"{heading}:"]
             for name in names:
-                flag = self._values[name]
+                flag = self[name]
                 shown = flag.default not in (None, []) and flag.default is not False
                 default = (
                     f" Default: {flag.serializer.serialize(flag.default)}."

@@ -7,11 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tf1train import checkpoints
+from tf1train.checkpoints.files import looks_like_checkpoint
+from tf1train.checkpoints.finding import find_checkpoint
 from tf1train.cli import data_flags, runtime
 from tf1train.cli.flags import FlagError, Flags, Options
+from tf1train.cli.model_flags import DEFAULT_MODEL
 from tf1train.data.dataset import Dataset
 from tf1train.data.description import describe_dataset
+from tf1train.models.catalog import MODELS
 from tf1train.serving.tables import aligned, printable
 
 logger = logging.getLogger(__name__)
@@ -25,9 +28,9 @@ def define_flags(flags: Flags) -> None:
     flags.string("sheet", None, "Save augmented training samples as this .png or .jpg file.")
     flags.boolean("json", False, "Print one JSON object.")
     flags.integer("num_classes", None, "Check the labels against this many classes.", minimum=1)
-    flags.string("model", "resnet18", "The model whose input the sheet shows.")
+    flags.choice("model", DEFAULT_MODEL, list(MODELS), "The model whose input the sheet shows.")
     flags.integer("seed", 0, "The seed of the sheet's samples.")
-    data_flags.define_source_flags(flags)
+    data_flags.define_format_flags(flags)
     data_flags.define_preprocessing_flags(flags)
     data_flags.define_augmentation_flags(flags)
 
@@ -36,7 +39,7 @@ def run(options: Options) -> int:
     paths = [*options.arguments, *filter(None, [options.ckpt_path, data_flags.data_path(options)])]
     if len(paths) > 1:
         raise FlagError(f"Give one path to inspect, not {len(paths)}.")
-    if options.ckpt_path or (options.arguments and checkpoints.looks_like_checkpoint(paths[0])):
+    if options.ckpt_path or (options.arguments and looks_like_checkpoint(paths[0])):
         if options.sheet:
             raise FlagError("--sheet is for a data set, and this is a checkpoint.")
         facts = _describe_checkpoint(paths[0], check=options.check)
@@ -58,7 +61,7 @@ def run(options: Options) -> int:
 
 def _describe_checkpoint(path: str, *, check: bool) -> dict[str, Any]:
     runtime.load_tensorflow()
-    checkpoint = checkpoints.find_checkpoint(path)
+    checkpoint = find_checkpoint(path)
     variables = checkpoint.variables()
     step = checkpoint.step
     if check or "global_step" in variables:

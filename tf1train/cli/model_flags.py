@@ -20,7 +20,9 @@ _MODEL_BY_SCOPE = {"Resnet_18/": "resnet18_slim", "Layer12/": "srnet"}
 
 def define_model_flags(flags: Flags) -> None:
     flags.group("Model")
-    flags.choice("model", None, list(catalog.MODELS), f"By default, {DEFAULT_MODEL}.")
+    flags.choice(
+        "model", None, list(catalog.MODELS), f"By default that of the weights, or {DEFAULT_MODEL}."
+    )
     flags.integer("num_classes", None, "By default it follows the data.", minimum=1)
     flags.choice(
         "stem",
@@ -29,6 +31,10 @@ def define_model_flags(flags: Flags) -> None:
         "auto is 3x3_stride2 up to 64 px, and 7x7 above that or with pretrained weights.",
     )
     flags.boolean("stride_on_1x1", False, "Put a bottleneck's stride on its first convolution.")
+
+
+def define_layout_flag(flags: Flags) -> None:
+    flags.group("Model")
     flags.choice("data_format", "auto", catalog.DATA_FORMATS, "The layout inside the model.")
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from tf1train import checkpoints
-from tf1train.cli import trained_model
+from tf1train.checkpoints.files import looks_like_checkpoint
+from tf1train.cli import model_flags, trained_model
 from tf1train.cli.flags import FlagError, Flags, Options
 from tf1train.data.bad_examples import POLICIES
 from tf1train.data.formats.folders import find_images
@@ -28,11 +28,12 @@ def define_flags(flags: Flags) -> None:
     flags.integer("batch_size", 32, "Images a step.", minimum=1)
     flags.choice("on_bad_example", "error", POLICIES, "What an unreadable image leads to.")
     trained_model.define_checkpoint_flags(flags)
+    model_flags.define_layout_flag(flags)
 
 
 def run(options: Options) -> None:
     arguments = list(options.arguments)
-    if arguments and not options.ckpt_path and checkpoints.looks_like_checkpoint(arguments[0]):
+    if arguments and not options.ckpt_path and looks_like_checkpoint(arguments[0]):
         options.ckpt_path = arguments.pop(0)
     paths = _image_paths(arguments)
     model = trained_model.open_trained_model(options)
@@ -40,7 +41,7 @@ def run(options: Options) -> None:
 
     predictions = predict_files(
         paths,
-        logits=model.logits,
+        logits=model.classifier.logits,
         restore=model.restore,
         preprocessing=model.preprocessing,
         batch_size=options.batch_size,

@@ -1,6 +1,7 @@
 """`tf1train test`: scores a checkpoint, each example once."""
 
 import dataclasses
+import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ from tf1train.summaries.metrics_log import read_metrics, to_json
 if TYPE_CHECKING:
     from tf1train.training.evaluation import Evaluation
 
+logger = logging.getLogger(__name__)
+
 # How to read labels and which share was held out stay true of other copies of the data.
 _FROM_THE_RUN_FOR_ANY_DATA = ("label_offset", "validation_share", "on_bad_example")
 
@@ -32,14 +35,14 @@ def define_flags(flags: Flags) -> None:
     flags.string("predictions", None, "Write each example's result to this CSV file.")
     flags.string("report_dir", None, "Write an HTML report and its tables to this folder.")
     trained_model.define_checkpoint_flags(flags)
+    model_flags.define_layout_flag(flags)
     data_flags.define_source_flags(flags)
     model_flags.define_device_flags(flags)
     flags.integer("batch_size", 32, "Examples for each tower.", minimum=1)
 
 
 def run(options: Options) -> None:
-    if options.predictions and not Path(options.predictions).parent.is_dir():
-        raise FlagError(f"--predictions: there is no folder {Path(options.predictions).parent}.")
+    _check_outputs(options)
     stored = trained_model.stored_run(options)
     if stored:
         _take_data_flags(options, stored)
@@ -70,6 +73,18 @@ def run(options: Options) -> None:
         _write_predictions(options.predictions, model, split, evaluation.rows)
     if options.report_dir:
         _write_report(options.report_dir, model, split, evaluation.rows)
+
+
+def _check_outputs(options: Options) -> None:
+    """Finds a wrong path before the evaluation, and not after it."""
+    if options.predictions:
+        options.predictions = table = Path(options.predictions).expanduser()
+        if table.is_dir():
+            raise FlagError(f"--predictions must name a file, and {table} is a folder.")
+        if not table.parent.is_dir():
+            raise FlagError(f"--predictions: there is no folder {table.parent}.")
+    if options.report_dir and Path(options.report_dir).expanduser().is_file():
+        raise FlagError(f"--report_dir must be a folder, and {options.report_dir} is a file.")
 
 
 def _take_data_flags(options: Options, stored: RunConfig) -> None:
@@ -123,7 +138,7 @@ def _evaluate(options: Options, model: TrainedModel, split: Split) -> "Evaluatio
     return evaluation
 
 
-def _write_predictions(path: str, model: TrainedModel, split: Split, rows: np.ndarray) -> None:
+def _write_predictions(path: Path, model: TrainedModel, split: Split, rows: np.ndarray) -> None:
     names = model.class_names
     lines = (
         [
@@ -141,7 +156,7 @@ def _write_report(folder: str, model: TrainedModel, split: Split, rows: np.ndarr
     from tf1train.serving.report import write_report
 
     prefix = model.checkpoint.prefix
-    write_report(
+    page = write_report(
         folder,
         title=f"{prefix.parent.name}/{prefix.name}",
         class_names=model.class_names,
@@ -152,3 +167,4 @@ def _write_report(folder: str, model: TrainedModel, split: Split, rows: np.ndarr
         confidences=rows["confidence"],
         metrics=read_metrics(prefix.parent),
     )
+    logger.info("Wrote %s.", page)

@@ -25,6 +25,7 @@ def define_flags(flags: Flags) -> None:
     flags.boolean("synthetic", False, "Time the model alone, on random input.")
     flags.integer("input_queue_memory_factor", 4, "Batches that the queue holds.", minimum=1)
     model_flags.define_model_flags(flags)
+    model_flags.define_layout_flag(flags)
     flags.choice(
         "precision", "float32", ["float32", "bfloat16", "float16"], "Weights stay float32."
     )

@@ -7,7 +7,6 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from tf1train import data
-from tf1train.checkpoints.loading import in_scope
 from tf1train.cli import data_flags
 from tf1train.cli.flags import FlagError, numbers
 from tf1train.cli.train_plan import Plan
@@ -43,6 +42,10 @@ class TrainGraph:
             stride_on_1x1=options.stride_on_1x1,
             weight_decay=0.0 if options.optimizer == "adamw" else options.weight_decay,
             precision=options.precision,
+        )
+        head = {MODELS[options.model].head_scope: options.head_lr_multiplier}
+        self._choice = VariableChoice(
+            None, options.freeze_scopes or (), {} if options.head_lr_multiplier == 1 else head
         )
         tf.set_random_seed(options.seed)
         with tf.device("/cpu:0"):
@@ -136,11 +139,9 @@ class TrainGraph:
         plain = functools.partial(
             make_optimizer, options.optimizer, rate, **self._optimizer_options()
         )
-        if options.head_lr_multiplier == 1:
+        if not self._choice.has_multipliers:
             return plain
-        head = {MODELS[options.model].head_scope: options.head_lr_multiplier}
-        choice = VariableChoice(None, (), head)
-        return lambda: Multiplied(plain(), choice.multipliers)
+        return lambda: Multiplied(plain(), self._choice.multipliers)
 
     def _optimizer_options(self) -> dict[str, Any]:
         options = self._options
@@ -157,18 +158,10 @@ class TrainGraph:
         return {}
 
     def _variables_to_train(self) -> list[tf.Variable]:
-        variables = tf.trainable_variables()
-        frozen = self._options.freeze_scopes or []
-        for scope in frozen:
-            if not any(in_scope(variable.op.name, scope) for variable in variables):
-                there = dict.fromkeys(variable.op.name.split("/")[0] for variable in variables)
-                raise FlagError(
-                    f"--freeze_scopes: the model has no {scope}. It has {', '.join(there)}."
-                )
-        trained = [v for v in variables if not any(in_scope(v.op.name, scope) for scope in frozen)]
-        if not trained:
-            raise FlagError("--freeze_scopes leaves nothing to train.")
-        return trained
+        try:
+            return self._choice.variables()
+        except ValueError as error:
+            raise FlagError(f"--freeze_scopes: {error}") from None
 
     def _validation(self) -> Validation | None:
         split = self._plan.validation

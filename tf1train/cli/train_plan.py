@@ -8,16 +8,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tf1train.checkpoints import disk, find_checkpoint
+from tf1train.checkpoints import disk
 from tf1train.checkpoints.files import list_checkpoints
-from tf1train.checkpoints.finding import candidates
+from tf1train.checkpoints.finding import candidates, find_checkpoint
 from tf1train.checkpoints.run_config import RunConfig
 from tf1train.cli import data_flags, model_flags, runtime, train_flags
 from tf1train.cli.flags import FlagError, Options, names_defined_by
 from tf1train.data import Dataset, Preprocessing, Split
-from tf1train.errors import CheckpointError, UserError
+from tf1train.errors import UserError
 from tf1train.models import catalog
-from tf1train.models.pretrained import is_pretrained_source
+from tf1train.models.pretrained import is_pretrained_source, model_in
 from tf1train.optimizers.by_name import ADAPTIVE, LEARNING_RATES
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def make_plan(options: Options, hosts: int) -> Plan:
         folder = Path(options.ckpt_save_path).expanduser()
     else:
         # A warm start's source may be gone by the time of a resume.
-        with contextlib.suppress(CheckpointError):
+        with contextlib.suppress(UserError):
             _adopt_warm_start(options)
         dataset = None if options.synthetic else data_flags.open_data(options)
         model = options.model or model_flags.DEFAULT_MODEL
@@ -155,9 +155,12 @@ def _adopt_old_checkpoint(options: Options, path: str | Path) -> None:
 
 
 def _adopt_warm_start(options: Options) -> None:
-    """A warm start from a run takes its architecture and input scaling, unless flags say others."""
+    """A warm start brings its architecture, and a run's input scaling, unless flags say others."""
     source = options.pretrained_ckpt_path
-    if not source or is_pretrained_source(source):
+    if not source:
+        return
+    if is_pretrained_source(source):
+        options.model = options.model or model_in(source)
         return
     origin = RunConfig.read(candidates(source)[0].prefix.parent)
     if origin is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tf1train.checkpoints import Checkpoint
+from tf1train.checkpoints.files import Checkpoint
 from tf1train.checkpoints.finding import candidates, read_checkpoint
 from tf1train.checkpoints.run_config import RunConfig
 from tf1train.cli import data_flags, model_flags, runtime
@@ -39,16 +39,10 @@ def define_checkpoint_flags(flags: Flags) -> None:
 @dataclasses.dataclass(frozen=True)
 class TrainedModel:
     checkpoint: Checkpoint
-    # None for a checkpoint from another program.
-    run: RunConfig | None
     classifier: "Classifier"
     preprocessing: Preprocessing
     class_names: tuple[str, ...]
     values: Mapping[str, np.ndarray]
-
-    def logits(self, images: "tf.Tensor", impl: str = "auto") -> "tf.Tensor":
-        """Builds the model in inference mode on preprocessed images."""
-        return self.classifier.logits(images, impl=impl)
 
     def restore(self, sess: "tf.Session") -> None:
         from tf1train.checkpoints.loading import restore
@@ -90,7 +84,7 @@ def open_trained_model(options: Options) -> TrainedModel:
     )
     class_names = run.class_names if run else map(str, range(options.num_classes))
     preprocessing = preprocessing_for(options, run, None)
-    return TrainedModel(checkpoint, run, classifier, preprocessing, tuple(class_names), values)
+    return TrainedModel(checkpoint, classifier, preprocessing, tuple(class_names), values)
 
 
 def preprocessing_for(

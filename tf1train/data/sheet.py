@@ -9,7 +9,6 @@ import tensorflow.compat.v1 as tf
 from PIL import Image, ImageDraw
 
 from tf1train.data.augmentation import Augmentation
-from tf1train.data.bad_examples import explain
 from tf1train.data.images import to_pillow
 from tf1train.data.pipeline import training_batches
 from tf1train.data.preprocessing import Preprocessing
@@ -43,11 +42,8 @@ def sample_sheet(
             **input_options,
         )
         iterator = tf.data.make_initializable_iterator(batches)
-        try:
-            sess.run(iterator.initializer)
-            batch = sess.run(iterator.get_next())
-        except tf.errors.OpError as error:
-            raise explain(error) or error from None
+        sess.run(iterator.initializer)
+        batch = sess.run(iterator.get_next())
 
     height, width = (
         side * _CELL // max(preprocessing.shape[:2]) for side in preprocessing.shape[:2]

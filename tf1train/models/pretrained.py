@@ -31,6 +31,17 @@ def is_pretrained_source(path: str | os.PathLike[str]) -> bool:
     return text.startswith(_HUB_PREFIX) or text.lower().endswith(".safetensors")
 
 
+def model_in(source: str | os.PathLike[str]) -> str:
+    """The name of the ResNet whose weights these are."""
+    tensors = _read(os.fspath(source))
+    if name := _fitting_model(tensors):
+        return name
+    raise UserError(
+        f"{source} holds none of {', '.join(_resnets())} with torchvision's names. "
+        f"For resnet18, {_mismatch(tensors, _layout(MODELS['resnet18']))}."
+    )
+
+
 def load_pretrained(
     source: str | os.PathLike[str], model_name: str
 ) -> dict[str, NDArray[np.float32]]:
@@ -40,13 +51,12 @@ def load_pretrained(
         raise UserError(
             f"Weights with torchvision's names fit only {', '.join(_resnets())}, not {model_name}."
         )
-    tensors = _read(_download(source) if source.startswith(_HUB_PREFIX) else source)
+    tensors = _read(source)
     layout = _layout(spec)
     if problem := _mismatch(tensors, layout):
-        fitting = [name for name in _resnets() if not _mismatch(tensors, _layout(MODELS[name]))]
-        if fitting:
+        if fitting := _fitting_model(tensors):
             raise UserError(
-                f"{source} holds a {fitting[0]}, not a {model_name}. Use --model={fitting[0]}."
+                f"{source} holds a {fitting}, not a {model_name}. Use --model={fitting}."
             )
         raise UserError(f"{source} is not a {model_name} with torchvision's names: {problem}.")
     # PyTorch keeps kernels as [out, in, height, width] and matrices as [out, in].
@@ -59,6 +69,10 @@ def load_pretrained(
 
 def _resnets() -> list[str]:
     return [name for name, spec in MODELS.items() if spec.family == "resnet"]
+
+
+def _fitting_model(tensors: dict[str, NDArray[Any]]) -> str | None:
+    return next((n for n in _resnets() if not _mismatch(tensors, _layout(MODELS[n]))), None)
 
 
 def _extra(module: str) -> ModuleType:
@@ -94,8 +108,9 @@ def _download(source: str) -> str:
         ) from error
 
 
-def _read(path: str) -> dict[str, NDArray[Any]]:
+def _read(source: str) -> dict[str, NDArray[Any]]:
     safetensors = _extra("safetensors")
+    path = _download(source) if source.startswith(_HUB_PREFIX) else os.path.expanduser(source)
     try:
         with open(path, "rb") as file:
             entries = safetensors.deserialize(file.read())

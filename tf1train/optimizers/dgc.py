@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import tensorflow.compat.v1 as tf
 
-from tf1train.graphs import PER_HOST_VARIABLES
+from tf1train.graphs import PER_HOST_VARIABLES, run_if
 
 _MOST_STAGES = 64
 
@@ -90,10 +90,10 @@ class DGCMomentumOptimizer(tf.train.MomentumOptimizer):
         updates = [self._apply_uncompressed(small)] if small else []
         if large:
             updates.append(
-                tf.cond(
+                run_if(
                     step < self._begin,
-                    lambda: _after(self._before_ramp(large)),
-                    lambda: _after(self._apply_compressed(large, step)),
+                    lambda: self._before_ramp(large),
+                    lambda: self._apply_compressed(large, step),
                 )
             )
         with tf.control_dependencies([*updates, step]):
@@ -159,8 +159,3 @@ class DGCMomentumOptimizer(tf.train.MomentumOptimizer):
                 tf.assign_sub(tensor.variable, tf.reshape(change, tensor.variable.shape))
             )
         return updates
-
-
-def _after(ops: list[tf.Operation]) -> tf.Tensor:
-    with tf.control_dependencies(ops):
-        return tf.constant(True)

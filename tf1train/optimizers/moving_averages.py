@@ -12,7 +12,7 @@ from tf1train.graphs import OPTIONAL_VARIABLES
 class MovingAverages:
     """`tf.train.ExponentialMovingAverage` of `variables`, which `update_op` moves after `after`.
 
-    With `only_if`, a function that returns a boolean tensor, some steps leave them alone.
+    They stay as they are on steps at which the tensor that `only_if` returns is false.
     """
 
     def __init__(
@@ -20,12 +20,11 @@ class MovingAverages:
         variables: Sequence[tf.Variable],
         decay: float | tf.Tensor,
         after: tf.Operation,
-        only_if: Callable[[], tf.Tensor] | None = None,
+        only_if: Callable[[], tf.Tensor],
     ) -> None:
         with tf.control_dependencies([after]):
             decay = tf.cast(decay, tf.float32)
-            if only_if:
-                decay = tf.where(only_if(), decay, tf.ones_like(decay))
+            decay = tf.where(only_if(), decay, tf.ones_like(decay))
             averager = tf.train.ExponentialMovingAverage(decay)
             self.update_op = averager.apply(variables)
         self.by_name = {variable.op.name: averager.average(variable) for variable in variables}

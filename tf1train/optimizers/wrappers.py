@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
+from tf1train.graphs import run_if
+
 Pairs: TypeAlias = Iterable[tuple[Any, tf.Variable]]
 
 
@@ -95,15 +97,13 @@ class Accumulated(_Wrapper):
         with tf.control_dependencies(additions):
             count = tf.identity(self.count.assign_add(1))
 
-        def update() -> tf.Tensor:
+        def update() -> list[tf.Operation]:
             means = [total.read_value() / tf.cast(count, total.dtype) for total in sums]
             applied = self._inner.apply_gradients(list(zip(means, variables, strict=True)))
             with tf.control_dependencies([applied]):
-                resets = [v.assign(tf.zeros(v.shape, v.dtype)) for v in (*sums, self.count)]
-            with tf.control_dependencies(resets):
-                return tf.constant(True)
+                return [v.assign(tf.zeros(v.shape, v.dtype)) for v in (*sums, self.count)]
 
-        return tf.group(tf.cond(count >= self._steps, update, lambda: tf.constant(False)))
+        return run_if(count >= self._steps, update)
 
 
 def _merge_rows(gradient: Any) -> Any:

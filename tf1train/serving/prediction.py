@@ -1,11 +1,11 @@
 """Class probabilities for image files, by the same input path as evaluation."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tf1train.data.bad_examples import explain
 from tf1train.data.examples import FileExamples, PathList
 from tf1train.data.pipeline import evaluation_batches
 from tf1train.data.preprocessing import Preprocessing
@@ -39,12 +39,8 @@ def predict_files(
         config = tf.ConfigProto(allow_soft_placement=True, gpu_options={"allow_growth": True})
         sess = tf.Session(config=config)
         restore(sess)
-    try:
+    with contextlib.closing(sess):
         sess.run(iterator.initializer)
         for _ in range(0, len(paths), batch_size):
             rows = sess.run([batch["positions"], batch["weights"], probabilities])
             yield from ((paths[at], row) for at, weight, row in zip(*rows, strict=True) if weight)
-    except tf.errors.OpError as error:
-        raise explain(error) or error from None
-    finally:
-        sess.close()

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from tf1train.graphs import OPTIONAL_VARIABLES
+from tf1train.graphs import OPTIONAL_VARIABLES, run_if
 from tf1train.tower_context import MovingStatistic
 from tf1train.towers.batches import weigh
 from tf1train.towers.gradients import Gradient
@@ -41,12 +41,7 @@ def apply_gradients(
 def _apply(optimizer: Any, pairs: list[Any], only_if: tf.Tensor | None) -> tf.Operation:
     if only_if is None:
         return optimizer.apply_gradients(pairs)
-
-    def apply() -> tf.Tensor:
-        with tf.control_dependencies([optimizer.apply_gradients(pairs)]):
-            return tf.constant(True)
-
-    return tf.cond(only_if, apply, lambda: tf.constant(False)).op
+    return run_if(only_if, lambda: optimizer.apply_gradients(pairs))
 
 
 def mean_statistics(

@@ -9,6 +9,11 @@ import tensorflow.compat.v1 as tf
 from tf1train import optimizers
 
 
+def epochs_in_units(epochs: float, units_per_epoch: float) -> int:
+    """The steps or examples that complete `epochs`. 1.1 epochs of 10 are 11, and not 12."""
+    return math.ceil(round(epochs * units_per_epoch, 6))
+
+
 @dataclasses.dataclass
 class Course:
     """An epoch limit counts examples, so it holds when the batch size changes at a resume."""
@@ -40,7 +45,7 @@ class Course:
 
     @property
     def _last_position(self) -> int:
-        return math.ceil(round((self.max_epochs or 0) * self.epoch_size, 6))
+        return epochs_in_units(self.max_epochs or 0, self.epoch_size)
 
     def learning_rate(
         self,

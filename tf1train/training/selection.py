@@ -35,7 +35,7 @@ class VariableChoice:
 
     def variables(self) -> list[tf.Variable]:
         known = tf.global_variables()
-        _check("frozen", self._frozen, known)
+        _check("the frozen list", self._frozen, known)
         _check("lr_multipliers", self._multipliers, known)
         chosen = tf.trainable_variables()
         if self._wanted is not None:
@@ -45,7 +45,7 @@ class VariableChoice:
             chosen = [v for v in chosen if _selects(scopes, v)] + given
         moving = {v.op.name: v for v in chosen if not self._stays(v)}
         if not moving:
-            raise ValueError("No variable is left to train. Check var_list and frozen.")
+            raise ValueError("No variable is left to train: all are frozen or left out.")
         return list(moving.values())
 
     def multipliers(self, variables: Sequence[tf.Variable]) -> list[Any]:
@@ -81,7 +81,9 @@ def _check(argument: str, selectors: Iterable[Selector], known: Sequence[tf.Vari
         if not any(_selects([selector], variable) for variable in known):
             names = [variable.op.name for variable in known]
             nearest = difflib.get_close_matches(_name(selector), names, cutoff=0)
+            scopes = dict.fromkeys(name.partition("/")[0] for name in names if "/" in name)
             raise ValueError(
                 f"{argument} has {_name(selector)!r}, which is neither a variable nor a scope of "
                 f"any. The nearest are {', '.join(nearest)}."
+                + (f" The outer scopes are {', '.join(scopes)}." if scopes else "")
             )

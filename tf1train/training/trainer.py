@@ -13,6 +13,7 @@ from tf1train.optimizers.moving_averages import MovingAverages
 from tf1train.session.every import Every
 from tf1train.session.manager import SessionManager
 from tf1train.towers.towers import Towers
+from tf1train.training.course import epochs_in_units
 from tf1train.training.loop import DivergenceGuard, Hook, LoopState, run_loop
 from tf1train.training.nests import named_leaves
 from tf1train.training.objective import Objective, OptimizerFactory
@@ -212,8 +213,7 @@ def _step_limit(steps: int | None, epochs: float | None, per_epoch: float | None
     if epochs is not None:
         if per_epoch is None or per_epoch <= 0:
             raise ValueError("max_epochs needs steps_per_epoch: the examples over the batch size.")
-        # Rounding keeps 1.1 epochs of 10 steps from becoming 12.
-        limits.append(math.ceil(round(epochs * per_epoch, 6)))
+        limits.append(epochs_in_units(epochs, per_epoch))
     if any(limit < 0 for limit in limits):
         raise ValueError("max_steps and max_epochs cannot be negative.")
     return min(limits, default=None)

@@ -60,6 +60,11 @@ def test_the_heading_picks_among_more_columns(listed):
             listed(header + rows)
 
 
+def test_a_row_of_units_under_the_heading_is_not_the_heading(listed):
+    rows = "".join(f"{path};{NAMES[i]};{i + 5}\n" for i, path in enumerate(PATHS))
+    assert contents(listed("file;label;size\n-;name;kB\n" + rows)) == list(enumerate(NAMES))
+
+
 def test_a_split_column_is_obeyed(listed):
     dataset = listed("path;label;split\nimg/a.png;0;train\nimg/b 2.png;0;val\n")
     assert (contents(dataset, "train"), contents(dataset, "validation")) == ([(0, "0")], [(1, "0")])
