@@ -70,6 +70,7 @@ assert "tensorflow" not in sys.modules
 """
     result = run(tmp_path, "-c", program)
     assert result.returncode == 0, result.stderr
+    assert "se_resnext152," in result.stdout and "no help available" not in result.stdout
     assert "Did you mean --num_gpus?" in result.stderr
     assert len(result.stderr.splitlines()) == 4
     assert list(tmp_path.iterdir()) == []

@@ -136,14 +136,18 @@ class Flags:
         for heading, names in self._groups.items():
             lines += ["", f"{heading}:"]
             for name in names:
-                flag = self[name]
-                shown = flag.default not in (None, []) and flag.default is not False
-                default = (
-                    f" Default: {flag.serializer.serialize(flag.default)}."
-                    if (shown and flag.serializer)
-                    else (" On by default." if shown else "")
-                )
                 lines += textwrap.wrap(
-                    f"  --{name:<22} {flag.help}{default}", width, subsequent_indent=" " * 27
+                    f"  --{name:<22} {_explain(self[name])}", width, subsequent_indent=" " * 27
                 )
         return "\n".join([*lines, "", "--flagfile=FILE reads flags from a file, one a line."])
+
+
+def _explain(flag: Any) -> str:
+    text = flag.help
+    if choices := getattr(flag.parser, "enum_values", None):
+        # absl puts the choices first, as one long word that would be cut anywhere.
+        text = f"One of {', '.join(choices)}. {text.partition('>: ')[2]}"
+    if flag.default in (None, []) or flag.default is False:
+        return text
+    default = f"{flag.default:g}" if isinstance(flag.default, float) else flag.default
+    return f"{text} Default: {','.join(default) if isinstance(default, list) else default}."

@@ -62,8 +62,8 @@ def define_flags(flags: Flags) -> None:
     flags.strings("profile_steps", None, "Steps to write a trace of, as in 10,11.")
 
     flags.group("Accepted for old command lines, without effect")
-    flags.string("mode", None, "")
-    flags.number("random_pad_prob", None, "")
+    flags.string("mode", None, "The command says what to do.")
+    flags.number("random_pad_prob", None, "--pad_crop pads and crops.")
 
 
 def define_machine_flags(flags: Flags) -> None:
@@ -108,7 +108,9 @@ def _define_optimizer_flags(flags: Flags) -> None:
         "Replaces the model's L2 factor. For adamw it is the decoupled decay, by default 0.01.",
         minimum=0,
     )
-    flags.choice("lr_schedule", "cosine", ["cosine", "constant", "piecewise"], "")
+    flags.choice(
+        "lr_schedule", "cosine", ["cosine", "constant", "piecewise"], "How the rate falls."
+    )
     flags.integer(
         "warmup_steps",
         None,

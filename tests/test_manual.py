@@ -1,0 +1,78 @@
+"""The manual's programs run, its command lines parse, and its flags and links exist."""
+
+import importlib
+import pathlib
+import re
+import shlex
+
+import pytest
+from data_files import encoded, noise
+
+from tf1train.cli.flags import Flags
+from tf1train.cli.main import COMMANDS
+
+ROOT = pathlib.Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
+SCRIPTS = {"scripts/train_resnet18.py": "train", "scripts/test_dataset.py": "test"}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def flags_of(command):
+    flags = Flags()
+    importlib.import_module(f"tf1train.cli.{command}").define_flags(flags)
+    return flags
+
+
+# A block that starts with its imports is a whole program.
+PROGRAMS = [
+    pytest.param(block, id=f"{page.name}-{number}")
+    for page in PAGES
+    for number, block in enumerate(blocks(page, "python"))
+    if block.startswith(("import ", "from "))
+]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_program_runs(program, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    if "saved_model.load" in program:
+        assert cli("export", ROOT / "tests/fixtures/run-v1", "model").status == 0
+        (tmp_path / "hat.jpg").write_bytes(encoded(noise(), "JPEG"))
+    names = {}
+    exec(program, names)
+    assert names.keys() - {"__builtins__"}
+
+
+def test_command_lines_parse():
+    text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", "")
+    parsed = set()
+    for words in (shlex.split(line, comments=True) for line in text.splitlines()):
+        if words and (words[0] == "tf1train" or SCRIPTS.keys() & words):
+            command = SCRIPTS.get(words[1], words[1])
+            flags_of(command).parse(words[2:])
+            parsed.add(command)
+    assert parsed == COMMANDS.keys()
+
+
+@each_page
+def test_flags_exist(page):
+    known = {name for command in COMMANDS for name in flags_of(command).names()}
+    for script in (*ROOT.glob("benchmarks/*.py"), *ROOT.glob("examples/*.py")):
+        known.update(re.findall(r'add_argument\(\s*"--(\w+)', script.read_text()))
+    # pip's flags have hyphens.
+    named = set(re.findall(r"(?<![\w-])--([a-z]\w+)(?![\w-])", page.read_text()))
+    assert named - known - {"help", "flagfile", "logdir"} == set()
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
