@@ -38,6 +38,7 @@ def test_photos_are_cropped_and_flipped(tmp_path):
     assert [value / 255 for value in steps.mean] == pytest.approx([0.485, 0.456, 0.406])
     assert [value / 255 for value in steps.std] == pytest.approx([0.229, 0.224, 0.225])
     assert (changes.resized_crop_prob, changes.flip_prob) == (1, 0.5)
+    assert resolve(f"--data_dir={tmp_path}", pretrained=True)[0].short_side == 224
 
 
 def test_the_old_flags_and_model():

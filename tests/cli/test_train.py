@@ -142,7 +142,7 @@ def test_a_warm_start_replaces_the_head_and_freezes_scopes(finished, tmp_path, c
     assert new["global_step"] == 2
     # Adam's first step moves a weight by the rate, and the second is at half of that.
     rate = metrics(folder, "train")[0]["learning_rate"] * 2
-    assert 10 * rate < abs(new["logits/biases"]).max() < 31 * rate
+    assert 2.5 * rate < abs(new["logits/biases"]).max() < 7.75 * rate
     assert [
         name for name in old if name.endswith("/weights") and np.array_equal(old[name], new[name])
     ] == [frozen]

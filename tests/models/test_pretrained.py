@@ -11,6 +11,9 @@ import tensorflow.compat.v1 as tf
 
 from tf1train import models
 from tf1train.checkpoints.finding import read_checkpoint
+from tf1train.cli.flags import Flags
+from tf1train.cli.train_flags import define_flags
+from tf1train.cli.train_plan import make_plan
 from tf1train.errors import UserError
 from tf1train.models.pretrained import is_pretrained_source, load_pretrained, model_in
 
@@ -61,8 +64,50 @@ def test_the_command_takes_the_model_from_the_weights(tiny_folders, tmp_path, mo
     assert result.status == 0, result.err
     assert "Replaced the head with a new one for 3 classes" in result.err
     [folder] = tmp_path.glob("ckpt/resnet50-*")
-    stem = read_checkpoint(folder)[1]["stem/conv1/weights"]
-    np.testing.assert_array_equal(stem.transpose(3, 2, 0, 1), weights["conv1.weight"])
+    values = read_checkpoint(folder)[1]
+    stem = values["stem/conv1/weights"].transpose(3, 2, 0, 1)
+    np.testing.assert_array_equal(stem, weights["conv1.weight"])
+    norm = "stage4/block1/conv1/BatchNorm"
+    np.testing.assert_array_equal(
+        values[f"{norm}/moving_mean"], weights["layer4.0.bn1.running_mean"]
+    )
+    assert not np.array_equal(values[f"{norm}/gamma"], weights["layer4.0.bn1.weight"])
+
+
+def planned(*argv):
+    downloaded("resnet18")
+    flags = Flags()
+    define_flags(flags)
+    options = make_plan(flags.parse([*argv, "--ckpt_save_path=absent/run"]), hosts=1).options
+    return options.freeze_batch_norm, options.learning_rate, options.head_lr_multiplier
+
+
+def test_the_default_rate_follows_the_size_of_the_kernels(tmp_path):
+    weights = safetensors.numpy.load_file(downloaded("resnet18"))
+    small = {key: value / 10 if value.ndim == 4 else value for key, value in weights.items()}
+    safetensors.numpy.save_file(small, tmp_path / "small.safetensors")
+    _, rate, head = planned("--pretrained_ckpt_path=hf:timm/resnet18.a1_in1k")
+    assert (rate, rate * head) == pytest.approx((1e-3, 5e-3), rel=0.05)
+    assert planned(f"--pretrained_ckpt_path={tmp_path / 'small.safetensors'}") == (
+        True,
+        pytest.approx(rate / 10, rel=0.01),
+        pytest.approx(head * 10, rel=0.01),
+    )
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--freeze_batch_norm=false",
+        "--learning_rate=0.002",
+        "--optimizer=sgd",
+        "--channels=1",
+        "--stem=3x3",
+        "--exclude_scopes=stage4",
+    ],
+)
+def test_statistics_stay_live_under_another_recipe_or_with_new_layers(flag):
+    assert planned("--pretrained_ckpt_path=hf:timm/resnet18.a1_in1k", flag)[0] is False
 
 
 def test_another_depth_is_recognised():

@@ -154,9 +154,10 @@ def preprocessing_from(
             logger.warning("--val_image_size has no effect: these images are never resized.")
         return Preprocessing(shape=(*size, channels), resize=resize, mean=mean, std=std)
 
-    photos = slim or survey is None or _are_photos(survey)
+    # Fine-tuning trains on wider crops, which the whole short side matches better.
+    margin = slim or (not pretrained and (survey is None or _are_photos(survey)))
     size = (options.image_size,) * 2 if options.image_size else _size_for(None if slim else survey)
-    short_side = options.val_image_size or round(min(size) / (_PHOTO_CROP if photos else 1))
+    short_side = options.val_image_size or round(min(size) / (_PHOTO_CROP if margin else 1))
     if short_side < min(size):
         raise FlagError(
             f"--val_image_size={short_side} is too small to crop {min(size)} pixels from. "

@@ -61,6 +61,7 @@ def _mention_idle_flags(options: Options) -> None:
     rules = [
         ({"mode", "random_pad_prob"}, True, ""),
         ({"lr_boundaries"}, options.lr_schedule != "piecewise", " without --lr_schedule=piecewise"),
+        ({"sync_batch_norm"}, options.freeze_batch_norm, " with --freeze_batch_norm"),
         (
             {"all_reduce"},
             options.variable_update != "replicated",

@@ -44,8 +44,14 @@ def define_flags(flags: Flags) -> None:
     flags.number(
         "head_lr_multiplier",
         None,
-        "Scales the head's steps. By default 20 when adamw fine-tunes at its default rate, else 1.",
+        "Scales the head's steps. By default 1, or more when adamw fine-tunes at its default rate.",
         minimum=0,
+    )
+    flags.boolean(
+        "freeze_batch_norm",
+        None,
+        "Normalise with the stored statistics, and keep them. On by default when adamw fine-tunes "
+        "hf: or .safetensors weights at its default rate; --freeze_batch_norm=false turns it off.",
     )
     flags.strings("freeze_scopes", None, "Scopes whose weights are not trained, as in stem,stage1.")
     model_flags.define_scope_flags(flags)
@@ -99,7 +105,7 @@ def _define_optimizer_flags(flags: Flags) -> None:
     flags.number(
         "learning_rate",
         None,
-        "The peak rate. By default it suits the optimizer and the batch.",
+        "The peak rate. By default it suits the optimizer, the batch and any pretrained weights.",
         minimum=0,
     )
     flags.number(

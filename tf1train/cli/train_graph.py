@@ -41,6 +41,7 @@ class TrainGraph:
             data_format=options.data_format,
             stride_on_1x1=options.stride_on_1x1,
             weight_decay=0.0 if options.optimizer == "adamw" else options.weight_decay,
+            freeze_batch_norm=options.freeze_batch_norm,
             precision=options.precision,
         )
         head = {MODELS[options.model].head_scope: options.head_lr_multiplier}

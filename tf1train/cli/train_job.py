@@ -84,11 +84,14 @@ def _introduce(plan: Plan, towers: Towers) -> None:
             "Data: %s, %s training and %s validation examples in %d classes.",
             *(plan.dataset.name, f"{plan.epoch_size:,}", held, len(plan.class_names)),
         )
+    factor = options.head_lr_multiplier
     logger.info(
-        "Optimizer: %s, %s schedule from %g.",
+        "Optimizer: %s, %s schedule from %g%s%s.",
         options.optimizer,
         options.lr_schedule,
         options.learning_rate,
+        f", {factor:g} times that for the head" if factor != 1 else "",
+        ", batch-norm statistics frozen" if options.freeze_batch_norm else "",
     )
 
 

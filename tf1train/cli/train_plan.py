@@ -3,10 +3,8 @@
 import contextlib
 import dataclasses
 import logging
-import math
 import os
 from pathlib import Path
-from typing import Any
 
 from tf1train.checkpoints import disk
 from tf1train.checkpoints.files import list_checkpoints
@@ -14,11 +12,10 @@ from tf1train.checkpoints.finding import candidates, find_checkpoint
 from tf1train.checkpoints.run_config import RunConfig
 from tf1train.cli import data_flags, model_flags, runtime, train_flags
 from tf1train.cli.flags import FlagError, Options, names_defined_by
+from tf1train.cli.train_defaults import fill_defaults
 from tf1train.data import Dataset, Preprocessing, Split
 from tf1train.errors import UserError
-from tf1train.models import catalog
 from tf1train.models.pretrained import is_pretrained_source, model_in
-from tf1train.optimizers.by_name import ADAPTIVE, LEARNING_RATES
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +27,6 @@ _SOURCE_FLAGS = names_defined_by(data_flags.define_source_flags)
 _PREPROCESSING_FLAGS = names_defined_by(data_flags.define_preprocessing_flags)
 _SYNTHETIC_CLASSES = 1000
 _SYNTHETIC_EPOCH = 1_281_167
-_SYNTHETIC_STEPS = 100
 
 
 @dataclasses.dataclass
@@ -105,7 +101,9 @@ def make_plan(options: Options, hosts: int) -> Plan:
     count = options.num_classes or _SYNTHETIC_CLASSES
     class_names = list(dataset.class_names) if dataset else [str(i) for i in range(count)]
     plan = Plan(options, folder, dataset, _preprocessing(options, dataset, stored), class_names)
-    _fill_defaults(plan, options.batch_size * options.num_gpus * hosts)
+    options.num_classes = len(class_names)
+    step_size = options.batch_size * options.num_gpus * hosts
+    fill_defaults(options, plan.preprocessing, epoch_size=plan.epoch_size, step_size=step_size)
     if stored:
         _compare(plan.config(), stored, folder)
     if dataset and options.batch_size % dataset.split("train").group_size:
@@ -191,49 +189,6 @@ def _preprocessing(
     return data_flags.preprocessing_from(
         options, dataset, model=options.model, pretrained=pretrained
     )
-
-
-def _fill_defaults(plan: Plan, step_size: int) -> None:
-    options = plan.options
-    pretrained = bool(options.pretrained_ckpt_path)
-
-    def default(name: str, value: Any) -> None:
-        if getattr(options, name) is None:
-            setattr(options, name, value)
-
-    height, width, options.channels = plan.preprocessing.shape
-    default("image_size", height if height == width else None)
-    default("val_image_size", plan.preprocessing.short_side)
-    options.num_classes = len(plan.class_names)
-    options.stem = catalog.resolve_stem(options.model, options.stem, max(height, width), pretrained)
-
-    if options.max_steps is None and options.max_epochs is None:
-        if plan.dataset is None:
-            options.max_steps = _SYNTHETIC_STEPS
-        elif options.lr_schedule == "piecewise":
-            options.max_epochs = 100
-        else:
-            options.max_epochs = 5 if pretrained or not data_flags.data_path(options) else 30
-    epoch_steps = plan.epoch_size / step_size
-    limits = [options.max_steps, options.max_epochs and options.max_epochs * epoch_steps]
-    steps = min(limit for limit in limits if limit is not None)
-
-    # The two TF1 models keep the optimizers of the programs that they come from.
-    own = {"srnet": "adamax", "resnet18_slim": "momentum"}
-    default("optimizer", own.get(options.model, "adamw" if pretrained else "momentum"))
-    # A new head has far to go in the few dozen steps that a few hundred photos give.
-    fine_tuning = pretrained and options.optimizer == "adamw" and options.learning_rate is None
-    default("head_lr_multiplier", 20.0 if fine_tuning else 1.0)
-    ratio = min(step_size / 128, 16)
-    factor = math.sqrt(ratio) if options.optimizer in ADAPTIVE else ratio
-    default("learning_rate", float(f"{LEARNING_RATES[options.optimizer] * factor:.3g}"))
-    own_decay = catalog.MODELS[options.model].weight_decay
-    default("weight_decay", 0.01 if options.optimizer == "adamw" else own_decay)
-    cosine = options.lr_schedule == "cosine"
-    default("warmup_steps", int(min(steps / 10, 5 * epoch_steps)) if cosine else 0)
-    if options.optimizer == "dgc_momentum":
-        default("rampup_begin_step", options.warmup_steps)
-        default("rampup_steps", int(min(steps / 5, 4 * epoch_steps)))
 
 
 def _compare(now: RunConfig, stored: RunConfig, folder: Path | None) -> None:

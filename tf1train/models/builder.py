@@ -24,12 +24,14 @@ def build(
     data_format: str = "auto",
     stride_on_1x1: bool = False,
     weight_decay: float | None = None,
+    freeze_batch_norm: bool = False,
     impl: str = "auto",
 ) -> tf.Tensor:
     """Returns the float32 logits of preprocessed NHWC `images`, computed in the images' type.
 
     Variables are float32 and come from `tf.get_variable`, so a reusing scope shares them.
     L2 losses go to REGULARIZATION_LOSSES; `weight_decay` replaces the model's own factor.
+    With `freeze_batch_norm`, training uses the stored statistics and leaves them as they are.
     `data_format` is the layout inside the model, and `impl` the sampler of `stn_classifier`.
     """
     try:
@@ -51,6 +53,8 @@ def build(
     sides = images.shape.as_list()[1:3]
     stem = catalog.resolve_stem(name, stem, None if None in sides else max(sides))
 
+    batch_statistics = False if freeze_batch_norm else is_training
+
     def classify(images: tf.Tensor) -> tf.Tensor:
         if spec.family == "stn_classifier":
             from tf1train.models.stn import stn_classifier  # Only this model needs the sampler.
@@ -58,14 +62,14 @@ def build(
             return stn_classifier(
                 images,
                 num_classes=num_classes,
-                is_training=is_training,
+                is_training=batch_statistics,
                 weight_decay=decay,
                 impl=impl,
             )
         layout = _fastest_layout(images) if data_format == "auto" else data_format
         if layout == "NCHW":
             images = tf.transpose(images, [0, 3, 1, 2])
-        with _layer_defaults(layout, is_training, decay):
+        with _layer_defaults(layout, is_training, batch_statistics, decay):
             if spec.family == "srnet":
                 return srnet(images, num_classes=num_classes, layout=layout)
             if spec.family == "resnet18_slim":
@@ -89,12 +93,15 @@ def build(
 
 
 @contextlib.contextmanager
-def _layer_defaults(layout: str, is_training: bool | tf.Tensor, decay: float) -> Iterator[None]:
+def _layer_defaults(
+    layout: str, is_training: bool | tf.Tensor, batch_statistics: bool | tf.Tensor, decay: float
+) -> Iterator[None]:
     regularizer = layers.l2_regularizer(decay)
     with (
         layers.arg_scope([layers.conv2d, layers.batch_norm], data_format=layout),
         layers.arg_scope([layers.max_pool2d, layers.avg_pool2d], data_format=layout),
-        layers.arg_scope([layers.batch_norm, layers.dropout], is_training=is_training),
+        layers.arg_scope([layers.dropout], is_training=is_training),
+        layers.arg_scope([layers.batch_norm], is_training=batch_statistics),
         layers.arg_scope([layers.conv2d, layers.fully_connected], weights_regularizer=regularizer),
     ):
         yield

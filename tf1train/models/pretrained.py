@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -65,6 +66,11 @@ def load_pretrained(
         name: np.ascontiguousarray(tensors[key].transpose(orders[len(shape)]), np.float32)
         for key, (name, shape) in layout.items()
     }
+
+
+def kernel_scale(values: Mapping[str, NDArray[np.float32]]) -> float:
+    """The typical size of a convolution's weights: the median of the kernels' deviations."""
+    return float(np.median([value.std() for value in values.values() if value.ndim == 4]))
 
 
 def _resnets() -> list[str]:

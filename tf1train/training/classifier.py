@@ -16,6 +16,7 @@ class Classifier:
     data_format: str = "auto"
     stride_on_1x1: bool = False
     weight_decay: float | None = None
+    freeze_batch_norm: bool = False
     # For training. Evaluation is in float32, so that every command gives a run the same score.
     precision: str = "float32"
 
@@ -29,6 +30,7 @@ class Classifier:
             data_format=self.data_format,
             stride_on_1x1=self.stride_on_1x1,
             weight_decay=self.weight_decay,
+            freeze_batch_norm=self.freeze_batch_norm,
             impl=impl,
         )
 
