@@ -7,8 +7,9 @@ INSTALLED := .venv/.installed
 run: $(INSTALLED)
 	$(BIN)/python scripts/train_resnet18.py --num_gpus=4 $(ARGS)
 
+# Building graphs takes one core and most of the time, so test files run side by side.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

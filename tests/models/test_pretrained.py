@@ -58,9 +58,8 @@ def test_the_command_takes_the_model_from_the_weights(tiny_folders, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     weights = safetensors.numpy.load_file(downloaded("resnet50"))
     flags = [f"--data_dir={tiny_folders}", "--batch_size=2", "--num_validation=2", "--max_steps=1"]
-    result = cli(
-        "train", "--pretrained_ckpt_path=hf:timm/resnet50.a1_in1k", "--freeze_scopes=stem", *flags
-    )
+    flags.append("--freeze_scopes=stem,stage1,stage2,stage3")
+    result = cli("train", "--pretrained_ckpt_path=hf:timm/resnet50.a1_in1k", *flags)
     assert result.status == 0, result.err
     assert "Replaced the head with a new one for 3 classes" in result.err
     [folder] = tmp_path.glob("ckpt/resnet50-*")
