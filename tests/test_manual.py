@@ -1,6 +1,5 @@
 """The manual's programs run, its command lines parse, and its flags and links exist."""
 
-import importlib
 import pathlib
 import re
 import shlex
@@ -8,8 +7,7 @@ import shlex
 import pytest
 from data_files import encoded, noise
 
-from tf1train.cli.flags import Flags
-from tf1train.cli.main import COMMANDS
+from tf1train.cli.main import COMMANDS, flags_of
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "BUILD.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,12 +17,6 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-def flags_of(command):
-    flags = Flags()
-    importlib.import_module(f"tf1train.cli.{command}").define_flags(flags)
-    return flags
 
 
 # A block that starts with its imports is a whole program.

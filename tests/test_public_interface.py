@@ -1,7 +1,6 @@
 """Pins the public names, signatures and flags. Run this file to add new ones to the list."""
 
 import dataclasses
-import importlib
 import inspect
 import pathlib
 import re
@@ -10,8 +9,7 @@ import sys
 
 import tf1train
 from tf1train.checkpoints.loading import Match
-from tf1train.cli.flags import Flags
-from tf1train.cli.main import COMMANDS
+from tf1train.cli.main import COMMANDS, flags_of
 from tf1train.summaries.events import EventWriter
 from tf1train.towers.towers import TrainStep
 from tf1train.training.loop import LoopState
@@ -86,9 +84,8 @@ def describe(name, value):
         yield from parameters(name, value)
 
 
-def flags_of(command):
-    flags = Flags()
-    importlib.import_module(f"tf1train.cli.{command}").define_flags(flags)
+def describe_flags(command):
+    flags = flags_of(command)
     for name in flags.names():
         flag = flags[name]
         kind = "choice" if hasattr(flag.parser, "enum_values") else flag.flag_type()
@@ -98,7 +95,7 @@ def flags_of(command):
 
 
 def interface():
-    lines = {line for command in COMMANDS for line in flags_of(command)}
+    lines = {line for command in COMMANDS for line in describe_flags(command)}
     for name, value in {"tf1train": tf1train, **RECEIVED}.items():
         lines.update(describe(name, value))
     return lines

@@ -13,3 +13,11 @@ class CheckpointError(UserError):
 
 class DivergenceError(UserError):
     """The loss or the weights are no longer finite."""
+
+
+def refuse_newer_format(folder: object, version: int, known: int, error: type[UserError]) -> None:
+    if version > known:
+        raise error(
+            f"{folder} has format version {version}, and this tf1train knows only up to {known}. "
+            "Upgrade tf1train to open it."
+        )

@@ -11,8 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from tf1train import models
 from tf1train.checkpoints.finding import read_checkpoint
-from tf1train.cli.flags import Flags
-from tf1train.cli.train_flags import define_flags
+from tf1train.cli.main import flags_of
 from tf1train.cli.train_plan import make_plan
 from tf1train.errors import UserError
 from tf1train.models.pretrained import is_pretrained_source, load_pretrained, model_in
@@ -75,8 +74,7 @@ def test_the_command_takes_the_model_from_the_weights(tiny_folders, tmp_path, mo
 
 def planned(*argv):
     downloaded("resnet18")
-    flags = Flags()
-    define_flags(flags)
+    flags = flags_of("train")
     options = make_plan(flags.parse([*argv, "--ckpt_save_path=absent/run"]), hosts=1).options
     return options.freeze_batch_norm, options.learning_rate, options.head_lr_multiplier
 

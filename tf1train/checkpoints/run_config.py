@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tf1train.checkpoints.disk import replace_text
-from tf1train.errors import CheckpointError
+from tf1train.errors import CheckpointError, refuse_newer_format
 
 CONFIG_FILE = "config.json"
 METRICS_FILE = "metrics.jsonl"
@@ -29,12 +29,7 @@ class RunConfig:
             return None
         try:
             stored = json.loads(path.read_bytes())
-            version = stored["format_version"]
-            if version > FORMAT_VERSION:
-                raise CheckpointError(
-                    f"{folder} has format version {version}, and this tf1train knows only up to "
-                    f"{FORMAT_VERSION}. Upgrade tf1train to open it."
-                )
+            refuse_newer_format(folder, stored["format_version"], FORMAT_VERSION, CheckpointError)
             return cls(
                 dict(stored["flags"]),
                 dict(stored["preprocessing"]),

@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from tqdm import tqdm
@@ -88,13 +89,21 @@ def _dispatch(argv: Sequence[str]) -> int:
         near = difflib.get_close_matches(name, COMMANDS, n=1)
         advice = f"Did you mean {near[0]}?" if near else f"Choose from {', '.join(COMMANDS)}."
         raise FlagError(f"Unknown command {name!r}. {advice}")
-    command = importlib.import_module(f"tf1train.cli.{name}")
-    flags = Flags()
-    command.define_flags(flags)
+    flags = flags_of(name)
     if _HELP.intersection(rest):
         print(flags.help(name, COMMANDS[name]))
         return 0
-    return command.run(flags.parse(rest)) or 0
+    return _command(name).run(flags.parse(rest)) or 0
+
+
+def flags_of(name: str) -> Flags:
+    flags = Flags()
+    _command(name).define_flags(flags)
+    return flags
+
+
+def _command(name: str) -> ModuleType:
+    return importlib.import_module(f"tf1train.cli.{name}")
 
 
 def _describe(error: Exception) -> str:

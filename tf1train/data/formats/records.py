@@ -23,7 +23,7 @@ from tf1train.data.formats import record_files, record_schema
 from tf1train.data.formats.record_schema import RecordKeys
 from tf1train.data.types import Array, Stored
 from tf1train.durable import replacing
-from tf1train.errors import UserError
+from tf1train.errors import UserError, refuse_newer_format
 
 logger = logging.getLogger(__name__)
 
@@ -172,11 +172,7 @@ def _read_manifest(folder: str) -> dict[str, Any]:
     try:
         with open(path, encoding="utf-8-sig") as file:
             manifest = dict(json.load(file))
-        if (version := manifest["format_version"]) > FORMAT_VERSION:
-            raise UserError(
-                f"{folder or '.'} has format version {version}, and this tf1train knows only up to "
-                f"{FORMAT_VERSION}. Upgrade tf1train to open it."
-            )
+        refuse_newer_format(folder or ".", manifest["format_version"], FORMAT_VERSION, UserError)
         return manifest
     except FileNotFoundError:
         return {}
