@@ -25,6 +25,14 @@ class Stretch(NamedTuple):
     preprocessing: dict[str, Any]
     normalization: str | None
 
+    @property
+    def flags(self) -> dict[str, Any]:
+        """Those that say how its pixels are scaled."""
+        flags = {name: self.preprocessing.get(name) for name in ("mean", "std", "channel_order")}
+        if self.normalization:
+            flags |= {"mean": None, "std": None}
+        return flags | {"normalization": self.normalization}
+
 
 @dataclasses.dataclass(frozen=True)
 class RunConfig:
@@ -93,7 +101,7 @@ class RunConfig:
         """With the input that the checkpoint of this step was trained with."""
         for stretch in self.earlier:
             if step is not None and step <= stretch.last_step:
-                flags = self.flags | {"normalization": stretch.normalization}
+                flags = self.flags | stretch.flags
                 return dataclasses.replace(self, flags=flags, preprocessing=stretch.preprocessing)
         return self
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 RESIZE_METHODS = ("antialias", "tf1_bilinear", "none")
+CHANNEL_ORDERS = ("rgb", "bgr")
 # Mean and deviation on the 0 to 255 scale, for colour and for grey.
 NORMALIZATIONS = {
     "imagenet": {
@@ -22,7 +23,8 @@ class Preprocessing:
     """Evaluation scales the short side to `short_side`, takes the centre, and normalises.
 
     `shape` is (height, width, channels). `mean` and `std` are on the 0 to 255 scale, one for
-    each channel or one for all. With `resize="none"` pictures are cropped but never scaled.
+    each channel or one for all. They are in the order in which the model gets the colours, which
+    is `channel_order`. With `resize="none"` pictures are cropped but never scaled.
     """
 
     shape: tuple[int, int, int]
@@ -30,6 +32,7 @@ class Preprocessing:
     resize: str = "antialias"
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    channel_order: str = "rgb"
 
     def __post_init__(self) -> None:
         for name in ("shape", "mean", "std"):
@@ -42,10 +45,29 @@ class Preprocessing:
             raise ValueError(f"resize must be one of {RESIZE_METHODS}, not {self.resize!r}.")
         if {len(self.mean), len(self.std)} - {1, self.shape[2]} or min(self.std) <= 0:
             raise ValueError("mean and std need a value for each channel, and std must be above 0.")
+        if self.channel_order not in CHANNEL_ORDERS:
+            raise ValueError(f"channel_order must be rgb or bgr, not {self.channel_order!r}.")
+
+    @property
+    def is_blue_first(self) -> bool:
+        return self.channel_order == "bgr"
+
+    @property
+    def statistics(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The mean and the deviation, in the order red, green, blue."""
+        return (self.mean[::-1], self.std[::-1]) if self.is_blue_first else (self.mean, self.std)
+
+    def in_order(self, channel_order: str) -> "Preprocessing":
+        """Each colour keeps its mean and its deviation."""
+        if channel_order == self.channel_order or self.shape[2] == 1:
+            return self
+        return dataclasses.replace(self, channel_order=channel_order).scaled_by(*self.statistics)
 
     def scaled_by(self, mean: Sequence[float], std: Sequence[float]) -> "Preprocessing":
-        """With these statistics, which may be for another number of channels."""
+        """These statistics have red first, and may be for another number of channels."""
         count = self.shape[2]
+        if self.is_blue_first:
+            mean, std = mean[::-1], std[::-1]
         mean, std = (
             tuple(v) if len(v) == count else (round(sum(v) / len(v), 6),) * count
             for v in (mean, std)
@@ -57,13 +79,15 @@ class Preprocessing:
         scaled = f"the short side scaled to {self.short_side or min(height, width)} ({self.resize})"
         mean, std = (", ".join(f"{value:g}" for value in row) for row in (self.mean, self.std))
         return (
-            f"{'RGB' if channels == 3 else 'grey'} from 0 to 255, "
+            f"{self.channel_order.upper() if channels == 3 else 'grey'} from 0 to 255, "
             f"{'not scaled' if self.resize == 'none' else scaled}, "
             f"the central {height}×{width}, minus ({mean}), over ({std})"
         )
 
     def to_json(self) -> dict[str, Any]:
         fields = dataclasses.asdict(self)
+        if not self.is_blue_first:
+            del fields["channel_order"]
         return {name: list(v) if isinstance(v, tuple) else v for name, v in fields.items()}
 
     @classmethod

@@ -1,6 +1,5 @@
 """A picture of what training sees."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +27,7 @@ def sample_sheet(
     **input_options: Any,
 ) -> Image.Image:
     """Augmented examples drawn at random, each with its class."""
-    unnormalized = dataclasses.replace(preprocessing, mean=(0.0,), std=(1.0,))
+    unnormalized = preprocessing.in_order("rgb").scaled_by([0.0], [1.0])
     with (
         tf.Graph().as_default(),
         tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as sess,

@@ -175,6 +175,8 @@ def _apply_where(
 
 def normalize(images: tf.Tensor, preprocessing: Preprocessing) -> tf.Tensor:
     height, width, channels = preprocessing.shape
+    if preprocessing.is_blue_first:
+        images = tf.reverse(images, [3])
     # A row at a time, since broadcasting over three channels defeats vectorisation.
     mean, std = (
         np.resize(np.array(values, np.float32), width * channels)

@@ -136,7 +136,7 @@ def _describe_graph(path: str, options: CommandOptions) -> dict[str, Any] | None
         model = trained.model(options)
     except UserError as error:
         return {"problem": str(error)}
-    is_scaled = options.input.normalization or graph.knows_its_scale
+    is_scaled = options.input.says_the_scale or graph.knows_its_scale
     unknown = {} if is_scaled else {"mean": None, "std": None}
     return {
         "input": graph.found.input,

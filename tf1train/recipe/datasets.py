@@ -25,6 +25,7 @@ from tf1train.data.preprocessing import NORMALIZATIONS, Preprocessing
 from tf1train.data.split import Survey
 from tf1train.errors import OptionError, UserError
 from tf1train.models.spec import InputDefaults
+from tf1train.recipe.pixel_scale import scaled_as
 from tf1train.recipe.settings import Changes, Data, Input
 from tf1train.recipe.stored_run import with_its_split
 
@@ -182,10 +183,11 @@ def preprocessing_from(
     resize = wanted.resize_method or ("none" if pairs else model.resize)
     grey = survey is not None and survey.grey and not pretrained
     channels = wanted.channels or model.channels or (1 if grey else 3)
-    mean, std = NORMALIZATIONS[wanted.normalization or model.normalization][channels]
+    mean, std = NORMALIZATIONS[model.normalization][channels]
     if resize == "none":
         size = _uncut_size(wanted.image_size, survey)
-        return Preprocessing(shape=(*size, channels), resize=resize, mean=mean, std=std)
+        usual = Preprocessing(shape=(*size, channels), resize=resize, mean=mean, std=std)
+        return scaled_as(wanted, usual)
 
     # Fine-tuning trains on wider crops, which the whole short side matches better.
     margin = model.as_photos or (not pretrained and _are_photos(survey))
@@ -197,9 +199,10 @@ def preprocessing_from(
             f"--val_image_size={short_side} is too small to crop {min(size)} pixels from. "
             "Raise it, or lower --image_size."
         )
-    return Preprocessing(
+    usual = Preprocessing(
         shape=(*size, channels), short_side=short_side, resize=resize, mean=mean, std=std
     )
+    return scaled_as(wanted, usual)
 
 
 def augmentation_from(

@@ -6,7 +6,12 @@ from typing import Any
 from tf1train.data.augmentation import Augmentation
 from tf1train.data.bad_examples import POLICIES
 from tf1train.data.formats.reading import LAYOUTS
-from tf1train.data.preprocessing import NORMALIZATIONS, RESIZE_METHODS, Preprocessing
+from tf1train.data.preprocessing import (
+    CHANNEL_ORDERS,
+    NORMALIZATIONS,
+    RESIZE_METHODS,
+    Preprocessing,
+)
 from tf1train.errors import OptionError
 from tf1train.io import limits
 from tf1train.models import catalog
@@ -162,6 +167,30 @@ class Input(Group):
     resize_method: str | None = option(
         None, "How evaluation scales a picture.", choices=RESIZE_METHODS
     )
+    mean: tuple[float, ...] = option(
+        None,
+        "In place of --normalization: what is subtracted from pixels of 0 to 255, as one value or "
+        "as one for each channel, in --channel_order.",
+        rule=(
+            lambda values: len(values) in (1, 3) and 0 <= min(values) <= max(values) <= 255,
+            "one number from 0 to 255, or one for each of three colours",
+        ),
+    )
+    std: tuple[float, ...] = option(
+        None,
+        "What the pixels are then divided by, in the same form.",
+        rule=(
+            lambda values: len(values) in (1, 3) and min(values) > 0,
+            "one number above 0, or one for each of three colours",
+        ),
+    )
+    channel_order: str | None = option(
+        None, "bgr gives the model blue first, as OpenCV and Caffe do.", choices=CHANNEL_ORDERS
+    )
+
+    @property
+    def says_the_scale(self) -> bool:
+        return bool(self.normalization or self.mean or self.std)
 
 
 @dataclasses.dataclass(frozen=True)

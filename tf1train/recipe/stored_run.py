@@ -80,12 +80,6 @@ class Origin:
     run: RunConfig | None = None
 
 
-def statistics_of(run: RunConfig) -> Statistics | None:
-    """The run's mean and deviation if no option names them, as when they came with weights."""
-    trained = Preprocessing.from_json(run.preprocessing)
-    return None if run.flags.get("normalization") else (trained.mean, trained.std)
-
-
 def needs_the_function(run: RunConfig) -> str:
     return (
         f"That run trained {printable(run.flags['model'])}, and tf1train runs no code that only a "
@@ -117,7 +111,7 @@ class Source:
             return Origin()
         run = run.at(next(candidates(self._path)).step) if run.earlier else run
         run = with_its_split(run, folder_of(self._path))
-        return Origin(run.flags["model"], statistics_of(run), run=run)
+        return Origin(run.flags["model"], run=run)
 
     @property
     def checksum(self) -> str:

@@ -56,6 +56,7 @@ def write_converted(
     files = {f"model.{format}": model, LABELS_FILE: labels.encode()}
     description = {
         **preprocessing.to_json(),
+        "channel_order": preprocessing.channel_order,
         "class_names": list(class_names),
         "written_by": WRITER,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},

@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from tf1train.checkpoints.stored_graphs import IMAGES, LOGITS
-from tf1train.data.preprocessing import NORMALIZATIONS, Preprocessing
+from tf1train.data.preprocessing import Preprocessing
 from tf1train.errors import CheckpointError, OptionError
 from tf1train.graph_import import modes
 from tf1train.graph_import.extraction import Pass, Search, pass_between
@@ -27,6 +27,7 @@ from tf1train.graph_import.wiring import VARIABLES, GraphError
 from tf1train.io.text import printable
 from tf1train.recipe.command_options import Ends
 from tf1train.recipe.model.load import Arrays
+from tf1train.recipe.pixel_scale import rescaled_as, scaled_as
 from tf1train.recipe.settings import Input
 from tf1train.runtime import cause_of
 from tf1train.serving.saved_model import DESCRIPTION, PREPROCESSED
@@ -73,7 +74,7 @@ class OldGraph:
             opened, errors = [], []
             for found in search.passes(ends.output_tensor):
                 # At a tensor that the user names, the user's word on its scale holds.
-                is_said = is_export or (ends.input_tensor and wanted.normalization)
+                is_said = is_export or (ends.input_tensor and wanted.says_the_scale)
                 is_open = found.dtype.is_floating and is_said
                 scaling = None if is_open else shown_scaling(search.graph, found)
                 try:
@@ -123,15 +124,22 @@ class OldGraph:
             short_side=wanted.val_image_size or usual.short_side,
             resize=wanted.resize_method or usual.resize,
         )
-        if not wanted.normalization:
-            return shown
-        asked = shown.scaled_by(*NORMALIZATIONS[wanted.normalization][shape[2]])
-        if self.scaling and self.scaling.is_supposed and asked != shown:
+        asked = rescaled_as(wanted, shown) if stored else scaled_as(wanted, shown)
+        if not self.scaling:
+            return asked
+        if self.scaling.reverses_channels and asked.is_blue_first:
+            raise OptionError("This graph puts blue first itself. Leave --channel_order out.")
+        # The graph's constants belong to a channel's place, whichever colour is there.
+        shown = dataclasses.replace(shown, channel_order=asked.channel_order)
+        matters = wanted.mean or wanted.std or (wanted.normalization and self.scaling.is_supposed)
+        if matters and asked != shown:
+            flags = "--normalization" if wanted.normalization else "--mean and --std"
+            twice = f" If they were scaled twice, add --input_tensor={printable(self.found.input)}."
             raise OptionError(
-                "This graph scales its pictures itself, from 0 to 255. Leave --normalization out. "
-                f"If they were scaled twice, add --input_tensor={printable(self.found.input)}."
+                f"This graph scales its pictures itself, from 0 to 255. Leave {flags} out."
+                + (twice if self.found.dtype.is_floating else "")
             )
-        return shown if self.scaling else asked
+        return shown
 
 
 def _network(

@@ -31,6 +31,7 @@ from tf1train.models.own import is_own, source_file
 from tf1train.models.spec import Metric
 from tf1train.recipe.command_options import Averages, Choice, CommandOptions, Ends, Labels
 from tf1train.recipe.datasets import preprocessing_from
+from tf1train.recipe.pixel_scale import rescaled_as, scaled_like
 from tf1train.recipe.settings import ARCHITECTURE, Input, Model, Schedule
 from tf1train.recipe.stored_run import DEFAULT_RUNS, read_config, recognised_model
 
@@ -172,7 +173,7 @@ class Trained:
         from tf1train.recipe.model.from_graph import OldGraph
 
         # Only at a tensor that the user names does --normalization change how it is opened.
-        sizes = (wanted.image_size, wanted.channels, ends.input_tensor and wanted.normalization)
+        sizes = (wanted.image_size, wanted.channels, ends.input_tensor and wanted.says_the_scale)
         key = (ends, sizes, options.weights.scope_map, options.averages.moving_averages)
         if key not in self._old_graphs:
             self._old_graphs[key] = graph = OldGraph.open(file, values, ends, wanted)
@@ -284,7 +285,7 @@ class Trained:
             raise OptionError(f"This graph has {network.num_classes} classes, not --num_classes.")
         wanted = options.input
         preprocessing = graph.preprocessing(wanted)
-        is_scaled = bool(wanted.normalization) or graph.knows_its_scale
+        is_scaled = wanted.says_the_scale or graph.knows_its_scale
         if is_scaled:
             self._say(logging.INFO, f"Preprocessing: {preprocessing}.")
         if graph.scaling and wanted.normalization:
@@ -312,11 +313,11 @@ def _doubts(
             "first value, as when a job leaves out UPDATE_OPS. Only if the job trained with these "
             "very values, and not with each batch's, give --initial_statistics."
         )
-    if not is_scaled and not options.input.normalization:
+    if not is_scaled and not options.input.says_the_scale:
         doubts.append(
             f"These files do not show how pictures were scaled at {printable(input)}. Give "
             "--normalization as their program had it there: unit (0 to 1), symmetric (-1 to 1), "
-            "raw (0 to 255) or imagenet."
+            "raw (0 to 255) or imagenet. For any other scale, give --mean and --std."
         )
     return tuple(doubts)
 
@@ -385,13 +386,20 @@ def _is_of_a_known_program(values: Arrays) -> bool:
 def _changed_preprocessing(run: RunConfig, wanted: Input, model: Model) -> Preprocessing:
     """The run's, with the changes that options ask for."""
     stored = Preprocessing.from_json(run.preprocessing)
-    if wanted == Input():
-        return stored
+    sizes = (wanted.image_size, wanted.val_image_size, wanted.channels, wanted.resize_method)
+    if not any(sizes):
+        return rescaled_as(wanted, stored)
     side = min(stored.shape[:2])
     size = wanted.image_size or side
     # A new size keeps the run's share of the picture.
     short_side = stored.short_side and round(stored.short_side * size / side)
     channels, resize = wanted.channels or stored.shape[2], wanted.resize_method or stored.resize
-    whole = Input(size, wanted.val_image_size or short_side, channels, wanted.normalization, resize)
+    whole = dataclasses.replace(
+        wanted,
+        image_size=size,
+        val_image_size=wanted.val_image_size or short_side,
+        channels=channels,
+        resize_method=resize,
+    )
     changed = preprocessing_from(whole, model_spec(model.model).inputs, None)
-    return changed if wanted.normalization else changed.scaled_by(stored.mean, stored.std)
+    return rescaled_as(wanted, scaled_like(stored, changed))

@@ -225,6 +225,8 @@ class SampleInputs(Hook):
         super().__init__(Every())
         self._input = Prefetcher(batches.take(1), autostart=False, name="sample_input")
         pixels = self._input.batches[0]["images"] * preprocessing.std + preprocessing.mean
+        if preprocessing.is_blue_first:
+            pixels = pixels[..., ::-1]
         pictures = tf.saturate_cast(tf.round(pixels), tf.uint8)
         self._summary = tf.summary.image("inputs", pictures, self.COUNT, collections=[])
 

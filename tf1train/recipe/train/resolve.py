@@ -13,6 +13,7 @@ from tf1train.models import catalog
 from tf1train.models.own import is_own
 from tf1train.optimizers.by_name import ADAPTIVE, LEARNING_RATES
 from tf1train.recipe.datasets import augmentation_from, preprocessing_from
+from tf1train.recipe.pixel_scale import rescaled_as, scaled_as, scaled_like, superseded
 from tf1train.recipe.settings import (
     ARCHITECTURE,
     DATA_PATHS,
@@ -27,7 +28,7 @@ from tf1train.recipe.settings import (
     TrainOptions,
     Weights,
 )
-from tf1train.recipe.stored_run import Origin, needs_the_function, statistics_of
+from tf1train.recipe.stored_run import Origin, needs_the_function
 
 _BROUGHT = ("stem", "stride_on_1x1", "channels", "normalization")
 _ALTERNATIVES = ({"max_steps", "max_epochs"}, {*DATA_PATHS, "synthetic"})
@@ -56,7 +57,8 @@ def carried_over(asked: TrainOptions, stored: RunConfig | None, origin: Origin) 
     """`asked`, over what a resumed run stored or what a new run's weights bring."""
     if stored is None:
         brought = {name: origin.run.flags.get(name) for name in _BROUGHT} if origin.run else {}
-        return asked.over(TrainOptions.of(brought)).filled(model=origin.model)
+        kept = TrainOptions.of(brought).without(superseded(asked.input, None))
+        return asked.over(kept).filled(model=origin.model)
     before = TrainOptions.of(stored.flags)
     if asked.model.stem == "auto":
         asked = asked.without({"stem"})
@@ -70,6 +72,7 @@ def carried_over(asked: TrainOptions, stored: RunConfig | None, origin: Origin) 
     changed = sorted(name for name in fixed if asked[name] != before[name])
     refuse_changes([f"--{name}: {before[name]} in the run, {asked[name]} now" for name in changed])
     dropped = {*LOCAL_OPTIONS, "profile_steps"}
+    dropped |= superseded(asked.input, stored.preprocessing.get("channel_order"))
     dropped.update(*(names for names in _ALTERNATIVES if names & asked.given))
     if asked.input.image_size not in (None, before.input.image_size):
         dropped.add("val_image_size")
@@ -164,8 +167,11 @@ def _preprocessing(options: TrainOptions, stored: RunConfig | None, facts: Facts
         return Preprocessing.from_json(stored.preprocessing)
     usual = catalog.model_spec(options.model.model).inputs
     preprocessing = preprocessing_from(wanted, usual, facts.survey, pretrained=warm)
-    known = statistics_of(stored) if stored else facts.origin.statistics
-    return preprocessing.scaled_by(*known) if known and not wanted.normalization else preprocessing
+    if run := stored or facts.origin.run:
+        trained = Preprocessing.from_json(run.preprocessing)
+        return rescaled_as(wanted, scaled_like(trained, preprocessing))
+    known = facts.origin.statistics
+    return scaled_as(wanted, preprocessing.scaled_by(*known)) if known else preprocessing
 
 
 def _with_rates(options: TrainOptions, origin: Origin, step_size: int) -> TrainOptions:
@@ -193,6 +199,7 @@ def _statistics_fit(model: Model, wanted: Input, weights: Weights) -> bool:
         and (model.stem, wanted.channels)
         == (catalog.resolve_stem(model.model, "auto", None, True), 3)
         and wanted.normalization in (None, "imagenet")
+        and not (wanted.mean or wanted.std or wanted.channel_order == "bgr")
         and {scope.strip("/") for scope in weights.exclude_scopes} <= {head}
         and not (model.stride_on_1x1 or weights.scope_map or model.sync_batch_norm)
     )
