@@ -19,6 +19,7 @@ from collections.abc import Callable
 from typing import Any
 
 import sampler_cases as cases
+from train_speed import AVX2_ONLY
 
 THREADS = len(os.sched_getaffinity(0))
 Passes = dict[str, Callable[[], Any]]
@@ -116,10 +117,12 @@ def main() -> None:
     parser.add_argument("--peer_python", default=sys.executable, help="a Python with PyTorch")
     cases.add_arguments(parser)
     parser.add_argument("--impl", choices=["native", "reference"], default="native")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each figure in a round")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    os.environ.update(AVX2_ONLY if options.avx2 else {})
     if options.serve:
         serve_peer(options.seconds)
     else:

@@ -1,6 +1,7 @@
 // Run-time dispatch. Kernels are compiled once for each set, with TF1TRAIN_KERNELS as their name.
 #pragma once
 
+#include <cstdlib>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,12 @@ inline std::optional<InstructionSet> find_instruction_set(std::string_view name)
     if (name.empty() || name == name_of(set)) return set;
   }
   return std::nullopt;
+}
+
+// The one that TF1TRAIN_KERNELS names, or else the fastest.
+inline InstructionSet preferred_instruction_set() {
+  const char* name = std::getenv("TF1TRAIN_KERNELS");
+  return find_instruction_set(name ? name : "").value_or(instruction_sets().front());
 }
 
 }  // namespace tf1train::cpu

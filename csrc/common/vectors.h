@@ -39,6 +39,13 @@ constexpr int kLanes = kVectorBytes / sizeof(T);
 template <int N>
 using Int = std::integral_constant<int, N>;
 
+// Calls visit(Int<i>()) for each i below N.
+template <int N, class Visit>
+TF1TRAIN_INLINE void for_each_index(Visit visit) {
+  if constexpr (N > 1) for_each_index<N - 1>(visit);
+  visit(Int<N - 1>{});
+}
+
 // Copies the bits that fit, and zeroes any others.
 template <class To, class From>
 TF1TRAIN_INLINE To bits_as(From from) {
@@ -203,6 +210,32 @@ TF1TRAIN_INLINE Vec<int32_t, kBytes / 4> gather(const char* base, const int32_t*
     }
 #endif
   }
+}
+
+// Its q-th four floats are those at where(q).
+template <class Where>
+TF1TRAIN_INLINE Vec<float> load_quads(Where where) {
+#if defined(__AVX512F__)
+  __m512 v =
+      _mm512_insertf32x4(_mm512_castps128_ps512(load<__m128>(where(0))), load<__m128>(where(1)), 1);
+  v = _mm512_insertf32x4(v, load<__m128>(where(2)), 2);
+  return _mm512_insertf32x4(v, load<__m128>(where(3)), 3);
+#elif defined(__AVX2__)
+  return _mm256_loadu2_m128(where(1), where(0));
+#else
+  return load<Vec<float>>(where(0));
+#endif
+}
+
+template <int kIndex>
+TF1TRAIN_INLINE Vec<float, 4> quad_of(Vec<float> v) {
+#if defined(__AVX512F__)
+  return _mm512_extractf32x4_ps(v, kIndex);
+#elif defined(__AVX2__)
+  return _mm256_extractf128_ps(v, kIndex);
+#else
+  return v;
+#endif
 }
 
 #if defined(__AVX512F__)

@@ -88,15 +88,21 @@ REGISTER_SAMPLER_OP("Tf1trainSampleCoordinatesGrad")
 // Devices.
 
 struct Cpu {
+  static cpu::Executor executor(tf::OpKernelContext* c) {
+    static const cpu::InstructionSet preferred = cpu::preferred_instruction_set();
+    cpu::Executor executor = executor_of(c);
+    executor.instruction_set = preferred;
+    return executor;
+  }
   static void sample(tf::OpKernelContext* c, const Problem& p, const void* images, void* out) {
-    cpu::sample(executor_of(c), p, images, out);
+    cpu::sample(executor(c), p, images, out);
   }
   static void images_grad(tf::OpKernelContext* c, const Problem& p, const void* grad, void* out) {
-    cpu::images_grad(executor_of(c), p, grad, out);
+    cpu::images_grad(executor(c), p, grad, out);
   }
   static void coordinates_grad(tf::OpKernelContext* c, const Problem& p, const void* grad,
                                const void* images, void* out) {
-    cpu::coordinates_grad(executor_of(c), p, grad, images, out);
+    cpu::coordinates_grad(executor(c), p, grad, images, out);
   }
 };
 

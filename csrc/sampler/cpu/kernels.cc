@@ -4,6 +4,7 @@
 #include "sampler/cpu/narrow.h"
 #include "sampler/cpu/nearest.h"
 #include "sampler/cpu/prefetch.h"
+#include "sampler/cpu/quads.h"
 #include "sampler/cpu/wide.h"
 
 namespace tf1train::cpu {
@@ -14,8 +15,11 @@ void with_channels(const Problem& p, Function function) {
   constexpr int L = kLanes<typename Format::Real>;
   // Each count is compiled apart, so only the usual type goes past four.
   constexpr int kMost = std::is_same_v<Format, Plain<float>> ? 8 : 4;
-  if constexpr (C <= kMost && 2 * C <= L) {
-    if (p.channels == C && p.height > 1 && p.width > 1) return function(Narrow<Format, C>(p));
+  // Narrow is ahead only with AVX-512's shuffles.
+  constexpr bool kInQuads = kMost == 8 && C >= 3 && kVectorBytes < 64;
+  if constexpr (C <= kMost && (kInQuads || 2 * C <= L)) {
+    using Path = std::conditional_t<kInQuads, Quads<C>, Narrow<Format, C>>;
+    if (p.channels == C && p.height > 1 && p.width > 1) return function(Path(p));
     with_channels<Format, C + 1>(p, function);
   } else {
     function(Wide<Format, L>(p));
