@@ -32,6 +32,8 @@ check-installs: $(INSTALLED)
 # The op is built against the TensorFlow that will load it, so there is no isolated build.
 $(INSTALLED): pyproject.toml setup.py native_build.py tf1train/native/toolchain.py $(shell find csrc -type f)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "setuptools>=77" "pybind11>=2.12" "tensorflow>=2.20,<2.23"
+	$(BIN)/python -m pip install --quiet "setuptools>=77" "pybind11>=2.12"
+	$(BIN)/python -m pip show --quiet tensorflow-cpu 2> /dev/null || \
+		$(BIN)/python -m pip install --quiet "tensorflow>=2.20,<2.23"
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[all]"
 	touch $@

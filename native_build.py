@@ -10,6 +10,7 @@ import pathlib
 import platform
 import re
 import shutil
+import site
 import sys
 import sysconfig
 import tempfile
@@ -55,13 +56,23 @@ def is_possible() -> bool:
     return False
 
 
-def tensorflow_requirement(*, pinned: bool) -> str:
+def tensorflow_distribution() -> str:
+    """The one that the environment has, so that pip adds no second one with the same files."""
+    # pip keeps the environment off the path of an isolated build, but Python still knows its place.
+    places = [sysconfig.get_path("platlib")]
+    if sys.prefix == sys.base_prefix:
+        places.append(site.getusersitepackages())
+    found = [toolchain.find_tensorflow(), *map(toolchain.tensorflow_in, map(pathlib.Path, places))]
+    names = [each.distribution for each in found if each] or ["tensorflow"]
+    return "tensorflow-cpu" if "tensorflow-cpu" in names else names[0]
+
+
+def tensorflow_releases(*, pinned: bool) -> str:
     """An op library loads only in the minor version that it was built for."""
     found = toolchain.find_tensorflow()
-    if found is None:
-        return f"tensorflow{SUPPORTED_TENSORFLOW}"
-    major, minor = found.version.split(".")[:2]
-    return found.distribution + (f"=={major}.{minor}.*" if pinned else SUPPORTED_TENSORFLOW)
+    if found is None or not pinned:
+        return SUPPORTED_TENSORFLOW
+    return f"=={found.minor_version}.*"
 
 
 def build(*, module: pathlib.Path, operators: pathlib.Path, library: pathlib.Path) -> None:

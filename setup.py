@@ -40,13 +40,74 @@ class BuildNative(build_ext):
             native_build.install(pathlib.Path(built), pathlib.Path(in_source))
 
 
+EXTRAS = {
+    "tf1": [
+        "keras-applications==1.0.8",
+        "keras-preprocessing==1.1.2",
+        "tf-slim==1.1.0",
+        "fissix",
+        "tensorflow-estimator==2.15.0",
+        "ipykernel",
+        "tensorboard",
+        # What setuptools and the standard library have dropped. setuptools carries distutils.
+        "pkg-resources-backport==1.0.1",
+        "setuptools; python_version >= '3.12'",
+        "pyasynchat; python_version >= '3.12'",
+        "pyasyncore; python_version >= '3.12'",
+        "zombie-imp; python_version >= '3.12'",
+        "audioop-lts; python_version >= '3.13'",
+        "legacy-cgi; python_version >= '3.13'",
+        "standard-aifc; python_version >= '3.13'",
+        "standard-chunk; python_version >= '3.13'",
+        "standard-imghdr; python_version >= '3.13'",
+        "standard-pipes; python_version >= '3.13'",
+        "standard-sndhdr; python_version >= '3.13'",
+        "standard-sunau; python_version >= '3.13'",
+        "standard-telnetlib; python_version >= '3.13'",
+        "standard-uu; python_version >= '3.13'",
+        "standard-xdrlib; python_version >= '3.13'",
+    ],
+    "pretrained": ["huggingface_hub", "safetensors"],
+    "export": ["ai-edge-litert", "onnxruntime", "tf2onnx>=1.17"],
+    "mat": ["scipy"],
+    "tensorboard": ["tensorboard"],
+    "dev": [
+        "pytest",
+        "pytest-xdist>=3.8",
+        "hypothesis",
+        "ruff",
+        "mypy",
+        "import-linter",
+        "build",
+        "types-tqdm",
+        "types-setuptools",
+        "imageio",
+        "matplotlib",
+        "networkx",
+        "opencv-python-headless",
+        "pandas",
+        "pyyaml",
+        "scikit-image",
+        "scikit-learn",
+    ],
+    "all": ["tf1train[tf1,pretrained,export,mat,tensorboard,dev]"],
+}
+
 native = native_build.is_possible()
+distribution = native_build.tensorflow_distribution()
+releases = native_build.tensorflow_releases(pinned=native)
+# Both of these would put `tensorflow` beside tensorflow-cpu, whose files have the same names.
+# There, tf1train/compat/extra.py gets tf-keras without its requirement.
+if distribution != "tensorflow-cpu":
+    EXTRAS["tf1"].append(f"tf-keras{native_build.SUPPORTED_TENSORFLOW}")
+    EXTRAS["cuda"] = [f"{distribution}[and-cuda]{releases}"]
 compiled = (MODULE, OPERATORS, LIBRARY) if native else ()
 setup(
     ext_modules=[Extension(name, sources=[]) for name in compiled],
     cmdclass={"build_ext": BuildNative},
+    extras_require=EXTRAS,
     install_requires=[
-        native_build.tensorflow_requirement(pinned=native),
+        distribution + releases,
         "absl-py",
         "beautifulsoup4>=4.13",
         "google-crc32c",

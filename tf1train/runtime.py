@@ -8,10 +8,9 @@ import logging
 import os
 import platform
 import re
+import shlex
 import sys
 from collections.abc import Iterator
-
-import platformdirs
 
 # Parameters of glibc's mallopt.
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX, _ARENA_MAX = -1, -2, -4, -8
@@ -105,7 +104,15 @@ def _keep_freed_memory() -> None:
 
 def cache_root() -> str:
     """It may not exist yet."""
+    # The package's build imports this module before any dependency is installed.
+    import platformdirs
+
     return os.environ.get("TF1TRAIN_CACHE") or platformdirs.user_cache_dir("tf1train")
+
+
+def pip_command(*words: str, action: str = "install") -> str:
+    """For a user to paste. It names this Python, since `pip` on the path may be another's."""
+    return shlex.join([sys.executable, "-m", "pip", action, *words])
 
 
 def usable_cores() -> int:

@@ -44,6 +44,10 @@ class TensorFlow(NamedTuple):
     folder: pathlib.Path
 
     @property
+    def minor_version(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    @property
     def flags(self) -> list[str]:
         defines = ["-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64"]
         return ["-isystem", str(self.folder / "include"), *defines]
@@ -70,10 +74,13 @@ def find_tensorflow() -> TensorFlow | None:
     spec = importlib.util.find_spec("tensorflow")
     if spec is None or spec.origin is None:
         return None
-    folder = pathlib.Path(spec.origin).parent
+    return tensorflow_in(pathlib.Path(spec.origin).parents[1])
+
+
+def tensorflow_in(packages: pathlib.Path) -> TensorFlow | None:
     for name in ("tensorflow", "tensorflow-cpu", "tf-nightly"):
-        for found in importlib.metadata.distributions(name=name, path=[str(folder.parent)]):
-            return TensorFlow(name, found.version, folder)
+        for found in importlib.metadata.distributions(name=name, path=[str(packages)]):
+            return TensorFlow(name, found.version, packages / "tensorflow")
     return None
 
 
