@@ -139,9 +139,13 @@ def _shared_units() -> list[Unit]:
 
 
 def _convolution_units() -> list[Unit]:
-    kernels = _kernel_units("conv/kernels.cc", ["avx2", "avx512"])
-    operators = sorted(path.name for path in SOURCES.glob("conv/*.cc") if path.stem != "kernels")
-    return [*kernels, *(Unit(f"conv/{name}", _host_command("-O2")) for name in operators)]
+    units = []
+    for name in sorted(path.name for path in SOURCES.glob("conv/*.cc")):
+        if name.endswith("kernels.cc"):
+            units += _kernel_units(f"conv/{name}", ["avx2", "avx512"])
+        else:
+            units.append(Unit(f"conv/{name}", _host_command("-O2")))
+    return units
 
 
 def _module_unit() -> Unit:

@@ -61,11 +61,13 @@ class Trainer:
 
 
 @contextlib.contextmanager
-def started(launcher: Sequence[str], settings: Mapping[str, str]) -> Iterator[Trainer]:
+def started(
+    launcher: Sequence[str], settings: Mapping[str, str], program: str = TRAINER
+) -> Iterator[Trainer]:
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
-            [*launcher, TRAINER],
+            [*launcher, program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

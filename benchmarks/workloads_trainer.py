@@ -7,10 +7,23 @@ import itertools
 import json
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import tensorflow as tf
 import workloads_networks as networks
+
+
+def time_turns(step: "Callable[[], object]", turns: "Iterable[float]") -> None:
+    for seconds in turns:
+        times = []
+        end = time.perf_counter() + seconds
+        while True:
+            start = time.perf_counter()
+            step()
+            times.append(time.perf_counter() - start)
+            if start + times[-1] >= end:
+                break
+        print(json.dumps(times), flush=True)
 
 
 def train(name: str, turns: "Iterable[float]") -> None:
@@ -20,16 +33,7 @@ def train(name: str, turns: "Iterable[float]") -> None:
             step = tf.train.AdamOptimizer(1e-4).minimize(loss)
         feeds = dict(tf.get_collection(networks.FEEDS))
         sess.run(tf.global_variables_initializer())
-        for seconds in turns:
-            times = []
-            end = time.perf_counter() + seconds
-            while True:
-                start = time.perf_counter()
-                sess.run([step, loss], feeds)
-                times.append(time.perf_counter() - start)
-                if start + times[-1] >= end:
-                    break
-            print(json.dumps(times), flush=True)
+        time_turns(lambda: sess.run([step, loss], feeds), turns)
 
 
 def main() -> None:

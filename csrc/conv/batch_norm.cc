@@ -67,7 +67,8 @@ void batch_moments(const Executor& executor, const BatchNorm& n, float* mean, fl
 }
 
 void batch_norm(const Executor& executor, const BatchNorm& n, const float* mean,
-                const float* variance, const float* beta, const float* side, bool relu, float* y) {
+                const float* variance, const float* beta, const float* side, Activation activation,
+                float* y) {
   if (n.channels == 0) return;
   Buffer buffer;
   float* scale = buffer.reserve(n.channels);
@@ -75,8 +76,9 @@ void batch_norm(const Executor& executor, const BatchNorm& n, const float* mean,
     scale[c] = n.gamma[c] * inverse_deviation(n, variance[c]);
   PixelBlocks(executor, n).each_backwards([&](Range pixels) {
     const int64_t at = pixels.begin * n.channels;
-    kernels_of(executor).normalize({n.x + at, shifted(side, at), mean, scale, beta, y + at, relu},
-                                   pixels.size(), n.channels);
+    kernels_of(executor).normalize(
+        {n.x + at, shifted(side, at), mean, scale, beta, y + at, activation}, pixels.size(),
+        n.channels);
   });
 }
 
@@ -93,7 +95,7 @@ void batch_norm_grad(const Executor& executor, const BatchNorm& n, const BatchNo
     float* own = parts + 2 * i * stride;
     std::fill_n(own, 2 * stride, 0.f);
     kernels.sum_gradients({g.grad + at, shifted(g.other_grad, at), shifted(g.activated, at),
-                           n.x + at, g.mean, shifted(g.total, at), own, own + stride},
+                           n.x + at, g.mean, shifted(g.total, at), own, own + stride, g.is_relu6},
                           pixels.size(), n.channels);
   });
   std::vector<double> sums(n.channels), moments(n.channels);

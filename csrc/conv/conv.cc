@@ -28,18 +28,20 @@ bool winograd_gains(const Convolution& c) {
   return kPlanes * (tiles * per_tile + kPerWeight) < c.batch * links(c.rows) * links(c.columns);
 }
 
-const Method& method_for(const Convolution& c) {
-  if (c.taps() == 1) return by_taps;
-  if (c.groups > 1) return c.channels / c.groups < kPanel ? by_windows : by_taps;
-  if (c.channels < kLine) return by_windows;
-  return winograd_gains(c) ? by_winograd : by_taps;
-}
-
 bool is_empty(const Convolution& c) {
   return !c.input_pixels() || !c.output_pixels() || !c.filter_size();
 }
 
 }  // namespace
+
+const Method& method_for(const Convolution& c, bool whole) {
+  if (!c.is_flat() || c.slices.before) return by_slices;
+  if (c.groups == c.channels && (c.groups > 1 || c.filters == 1)) return by_channels;
+  if (c.taps() == 1) return by_taps;
+  if (c.groups > 1) return c.channels / c.groups < kPanel ? by_windows : by_taps;
+  if (c.channels < kLine) return by_windows;
+  return whole && winograd_gains(c) ? by_winograd : by_taps;
+}
 
 void convolve(const Executor& executor, const Convolution& c, const float* x, const float* filter,
               float* y) {

@@ -1,4 +1,4 @@
-// Convolution, batch norm, gates and max pooling on the CPU, in NHWC float32, for AVX2 and AVX-512.
+// Convolution, batch norm, gates, pooling and resizing, in NHWC float32, for AVX2 and AVX-512.
 // Each call writes all of its outputs, and no result depends on the number of threads.
 #pragma once
 
@@ -17,8 +17,20 @@ void filter_grad(const Executor&, const Convolution&, const float* x, const floa
 
 // Every window must hold a pixel of the image or of its zeros.
 void max_pool(const Executor&, const Pool&, const float* x, float* y);
-void max_pool_grad(const Executor&, const Pool&, const float* x, const float* y_grad,
+// It goes to the first of a window's largest pixels, and with `relu` on through a ReLU that gave x.
+void max_pool_grad(const Executor&, const Pool&, const float* x, const float* y_grad, bool relu,
                    float* x_grad);
+// It goes to every pixel within 1e-5 of y, which is TensorFlow's rule for volumes.
+void max_pool_grad_to_ties(const Executor&, const Pool&, const float* x, const float* y,
+                           const float* y_grad, float* x_grad);
+// Padding does not count.
+void average_pool(const Executor&, const Windows&, const float* x, float* y);
+void average_pool_grad(const Executor&, const Windows&, const float* y_grad, float* x_grad);
+
+// No side may be zero.
+void resize_bilinear(const Executor&, const Resizing&, const float* x, float* y);
+void resize_bilinear_grad(const Executor&, const Resizing&, const float* y_grad, float* x_grad);
+void resize_nearest_grad(const Executor&, const Resizing&, const float* y_grad, float* x_grad);
 
 struct BatchNorm {
   int64_t pixels, channels;
@@ -30,13 +42,14 @@ struct BatchNorm {
 void batch_moments(const Executor&, const BatchNorm&, float* mean, float* variance);
 // `side`, which may be null, is added before the ReLU. `y` may be `side` or x.
 void batch_norm(const Executor&, const BatchNorm&, const float* mean, const float* variance,
-                const float* beta, const float* side, bool relu, float* y);
+                const float* beta, const float* side, Activation, float* y);
 
 // The gradient of y is the sum of two, passed through the ReLU whose output was `activated`. It is
 // written to `total`, which may be `grad`. All but `grad` may be null.
 struct ResidualGrad {
   const float *grad, *other_grad, *activated;
   float* total = nullptr;
+  bool is_relu6 = false;
 };
 
 // It needs `total` unless that would equal `grad`.
@@ -57,7 +70,7 @@ struct Gated {
 
 // `offsets`, laid out as the gates, and `side` are added before the ReLU, unless they are null.
 void gate(const Executor&, const Gated&, const float* gates, const float* offsets,
-          const float* side, bool relu, float* y);
+          const float* side, Activation, float* y);
 void gates_grad(const Executor&, const Gated&, const ResidualGrad&, float* out);
 
 }  // namespace tf1train::conv

@@ -20,13 +20,13 @@ void for_each_block(const Executor& executor, const Gated& g, const Blocks& bloc
 }  // namespace
 
 void gate(const Executor& executor, const Gated& g, const float* gates, const float* offsets,
-          const float* side, bool relu, float* y) {
+          const float* side, Activation activation, float* y) {
   if (g.channels == 0) return;
   const std::vector<float> zeros(g.channels);
   const auto apply = [&](int64_t image, int64_t at, int64_t pixels, int64_t) {
     const int64_t own = image * g.channels;
     kernels_of(executor).normalize({g.x + at, shifted(side, at), zeros.data(), gates + own,
-                                    offsets ? offsets + own : zeros.data(), y + at, relu},
+                                    offsets ? offsets + own : zeros.data(), y + at, activation},
                                    pixels, g.channels);
   };
   for_each_block(executor, g, blocks_for_sums(g.pixels, g.channels), apply);
@@ -45,7 +45,7 @@ void gates_grad(const Executor& executor, const Gated& g, const ResidualGrad& r,
     std::fill_n(parts + i * stride, stride, 0.f);
     kernels_of(executor).sum_gradients(
         {r.grad + at, shifted(r.other_grad, at), shifted(r.activated, at), g.x + at, zeros.data(),
-         shifted(r.total, at), unused, parts + i * stride},
+         shifted(r.total, at), unused, parts + i * stride, r.is_relu6},
         pixels, g.channels);
   });
   for (int64_t image = 0; image < g.batch; ++image) {

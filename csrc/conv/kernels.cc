@@ -1,7 +1,6 @@
 #include "conv/kernels.h"
 
 #include "conv/micro/normalization.h"
-#include "conv/micro/pooling.h"
 #include "conv/micro/products.h"
 #include "conv/micro/surveys.h"
 #include "conv/micro/transforms.h"
@@ -13,7 +12,6 @@ const Kernels TF1TRAIN_KERNELS = {
     from_patch, from_tile_grad, from_filter,   to_tile,         to_filter_grad,
     summarize,  mark_nonzero,   meet,          weigh,           //
     moments,    normalize,      sum_gradients, normalize_grad,  //
-    largest,    add_to_largest,
 };
 
 }  // namespace tf1train::conv

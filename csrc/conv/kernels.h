@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "conv/problem.h"
+
 namespace tf1train::conv {
 
 constexpr int64_t kLine = 16;   // Floats in a cache line.
@@ -78,11 +80,11 @@ struct WeightColumns {
   uint32_t *ones, *zeros;
 };
 
-// y = (x - mean) * scale + offset + side, and then perhaps ReLU. `side` may be null.
+// y = (x - mean) * scale + offset + side, and then the activation. `side` may be null.
 struct Normalization {
   const float *x, *side, *mean, *scale, *offset;
   float* y;
-  bool relu;
+  Activation activation;
 };
 
 // total = grad + other_grad where `activated` is positive, and else zero. Those two may be null.
@@ -90,6 +92,7 @@ struct Normalization {
 struct GradientSums {
   const float *grad, *other_grad, *activated, *x, *mean;
   float *total, *sum, *moment;
+  bool is_relu6;  // Then `activated` must be below 6 too.
 };
 
 // x_grad = total * scale + (x - mean) * slope + offset.
@@ -132,11 +135,6 @@ struct Kernels {
   void (*normalize)(const Normalization&, int64_t pixels, int64_t channels);
   void (*sum_gradients)(const GradientSums&, int64_t pixels, int64_t channels);
   void (*normalize_grad)(const NormalizationGrad&, int64_t pixels, int64_t channels);
-
-  void (*largest)(const float* const* pixels, int64_t count, int64_t channels, float* out);
-  // Adds `grad` to the gradient of the first of the largest pixels.
-  void (*add_to_largest)(const float* const* pixels, int64_t count, int64_t channels,
-                         const float* grad, float* const* pixel_grads);
 };
 
 extern const Kernels avx2_kernels, avx512_kernels;

@@ -13,14 +13,22 @@ struct Method {
   decltype(conv::filter_grad)* filter_grad;
 };
 
-// Any convolution: a matrix product for each tap, over the pixels where it misses the padding.
+// Any flat convolution: a matrix product for each tap, over the pixels where it misses the padding.
 extern const Method by_taps;
-// Any convolution: one product over whole windows, read from a padded copy of the images. For
+// Any flat convolution: one product over whole windows, read from a padded copy of the images. For
 // groups with too few channels to make a product for each tap.
 extern const Method by_windows;
 // One group, 3x3, no stride or dilation: 36 multiplications for each 4x4 tile, instead of 144.
 // What it would not keep exact it leaves to by_taps.
 extern const Method by_winograd;
+// Groups of one channel, whose vectors run across the groups.
+extern const Method by_channels;
+// Volumes: a flat convolution of images whose channels are those of all the slices under a window.
+extern const Method by_slices;
+
+// Only one that is `whole`, and no part of a batch, may get by_winograd,
+// which must see all windows to find the equal ones.
+const Method& method_for(const Convolution&, bool whole = true);
 
 // Some of the products of one pixel of a result. Bit i stands for the i-th pixel that it reads.
 struct Terms {

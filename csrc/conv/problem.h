@@ -1,11 +1,12 @@
 // The shapes of a convolution and of a pool. Images are NHWC and filters HWIO, all float32.
+// Volumes have an axis of slices before the height.
 #pragma once
 
 #include <cstdint>
 
 namespace tf1train::conv {
 
-// How a window slides along the height or the width.
+// How a window slides along one axis.
 struct Axis {
   int64_t input, output, window, stride, dilation;
   int64_t before;  // Pixels of padding. What comes after follows from the sizes.
@@ -18,10 +19,12 @@ struct Axis {
 struct Windows {
   int64_t batch, channels;
   Axis rows, columns;
+  Axis slices = {1, 1, 1, 1, 1, 0};
 
-  int64_t taps() const { return rows.window * columns.window; }
-  int64_t input_pixels() const { return batch * rows.input * columns.input; }
-  int64_t output_pixels() const { return batch * rows.output * columns.output; }
+  int64_t taps() const { return slices.window * rows.window * columns.window; }
+  int64_t input_pixels() const { return batch * slices.input * rows.input * columns.input; }
+  int64_t output_pixels() const { return batch * slices.output * rows.output * columns.output; }
+  bool is_flat() const { return slices.input == 1 && slices.output == 1 && slices.window == 1; }
 };
 
 // `channels` and `filters` count those of all groups.
@@ -39,5 +42,13 @@ struct Margin {
 struct Pool : Windows {
   Margin zeros;
 };
+
+// Images of one size, and where TensorFlow's resizing ops place the pixels of another among theirs.
+struct Resizing {
+  int64_t batch, channels, height, width, new_height, new_width;
+  bool aligns_corners, has_half_pixel_centers;
+};
+
+enum class Activation { kNone, kRelu, kRelu6 };
 
 }  // namespace tf1train::conv

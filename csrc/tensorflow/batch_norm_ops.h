@@ -14,6 +14,7 @@ REGISTER_NATIVE_OP("Tf1trainBatchNorm")
     .Attr("exponential_avg_factor: float")
     .Attr("sides: int >= 0")
     .Attr("relu: bool")
+    .Attr("relu6: bool")
     .Input("x: float")
     .Input("gamma: float")
     .Input("beta: float")
@@ -38,6 +39,7 @@ REGISTER_NATIVE_OP("Tf1trainBatchNormGrad")
     .Attr("is_training: bool")
     .Attr("extras: int >= 0")
     .Attr("keeps_total: bool")
+    .Attr("relu6: bool")
     .Input("grad: float")
     .Input("x: float")
     .Input("gamma: float")
@@ -99,7 +101,7 @@ class BatchNormOp : public NormalizingOp {
  public:
   explicit BatchNormOp(tf::OpKernelConstruction* c) : NormalizingOp(c) {
     OP_REQUIRES_OK(c, c->GetAttr("exponential_avg_factor", &rate_));
-    OP_REQUIRES_OK(c, c->GetAttr("relu", &relu_));
+    OP_REQUIRES_OK(c, read_activation(c, &activation_));
   }
 
  private:
@@ -127,19 +129,20 @@ class BatchNormOp : public NormalizingOp {
         }
       }
     }
-    conv::batch_norm(executor, n, mean, variance, floats(c->input(2)), side, relu_,
+    conv::batch_norm(executor, n, mean, variance, floats(c->input(2)), side, activation_,
                      floats(*out[0]));
     return absl::OkStatus();
   }
 
   float rate_;
-  bool relu_;
+  conv::Activation activation_;
 };
 
 class BatchNormGradOp : public NormalizingOp {
  public:
   explicit BatchNormGradOp(tf::OpKernelConstruction* c) : NormalizingOp(c) {
     OP_REQUIRES_OK(c, c->GetAttr("keeps_total", &keeps_total_));
+    OP_REQUIRES_OK(c, c->GetAttr("relu6", &is_relu6_));
   }
 
  private:
@@ -158,14 +161,14 @@ class BatchNormGradOp : public NormalizingOp {
       if (i != total) TF_RETURN_IF_ERROR(c->allocate_output(i, {i < 3 ? n.channels : 0}, &out[i]));
     }
     const conv::ResidualGrad residual{floats(c->input(0)), extra(c, 1), extra(c, 0),
-                                      extra(c, 0) ? floats(*out[total]) : nullptr};
+                                      extra(c, 0) ? floats(*out[total]) : nullptr, is_relu6_};
     conv::batch_norm_grad(executor, n,
                           {residual, floats(c->input(3)), floats(c->input(4)), is_training_,
                            floats(*out[0]), floats(*out[1]), floats(*out[2])});
     return absl::OkStatus();
   }
 
-  bool keeps_total_;
+  bool keeps_total_, is_relu6_;
 };
 
 REGISTER_KERNEL_BUILDER(Name("Tf1trainBatchNorm").Device("CPU"), BatchNormOp);

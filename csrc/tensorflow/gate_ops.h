@@ -11,6 +11,7 @@ namespace {
 REGISTER_NATIVE_OP("Tf1trainGate")
     .Attr("sides: int >= 0")
     .Attr("relu: bool")
+    .Attr("relu6: bool")
     .Input("x: float")
     .Input("gates: float")
     .Input("side: sides * float")
@@ -24,6 +25,7 @@ REGISTER_NATIVE_OP("Tf1trainGate")
 REGISTER_NATIVE_OP("Tf1trainGateGrad")
     .Attr("extras: int >= 0")
     .Attr("keeps_total: bool")
+    .Attr("relu6: bool")
     .Attr("keep_dims: bool")
     .Input("grad: float")
     .Input("x: float")
@@ -55,7 +57,7 @@ class GatingOp : public NativeOp {
 class GateOp : public GatingOp {
  public:
   explicit GateOp(tf::OpKernelConstruction* c) : GatingOp(c) {
-    OP_REQUIRES_OK(c, c->GetAttr("relu", &relu_));
+    OP_REQUIRES_OK(c, read_activation(c, &activation_));
   }
 
  private:
@@ -71,17 +73,18 @@ class GateOp : public GatingOp {
     }
     tf::Tensor* y;
     TF_RETURN_IF_ERROR(c->forward_input_or_allocate_output({0}, 0, shape, &y));
-    conv::gate(executor, g, floats(c->input(1)), offsets, side, relu_, floats(*y));
+    conv::gate(executor, g, floats(c->input(1)), offsets, side, activation_, floats(*y));
     return absl::OkStatus();
   }
 
-  bool relu_;
+  conv::Activation activation_;
 };
 
 class GateGradOp : public GatingOp {
  public:
   explicit GateGradOp(tf::OpKernelConstruction* c) : GatingOp(c) {
     OP_REQUIRES_OK(c, c->GetAttr("keeps_total", &keeps_total_));
+    OP_REQUIRES_OK(c, c->GetAttr("relu6", &is_relu6_));
     OP_REQUIRES_OK(c, c->GetAttr("keep_dims", &keep_dims_));
   }
 
@@ -94,6 +97,7 @@ class GateGradOp : public GatingOp {
     }
     const conv::Gated g = describe(c->input(1));
     conv::ResidualGrad residual{floats(c->input(0)), optional_input(c, 3), optional_input(c, 2)};
+    residual.is_relu6 = is_relu6_;
     const auto sizes = keep_dims_ ? tf::TensorShape{g.batch, 1, 1, g.channels}
                                   : tf::TensorShape{g.batch, g.channels};
     tf::Tensor *sums, *total;
@@ -108,7 +112,7 @@ class GateGradOp : public GatingOp {
     return absl::OkStatus();
   }
 
-  bool keeps_total_, keep_dims_;
+  bool keeps_total_, is_relu6_, keep_dims_;
 };
 
 REGISTER_KERNEL_BUILDER(Name("Tf1trainGate").Device("CPU"), GateOp);

@@ -53,6 +53,17 @@ class NativeOp : public tf::OpKernel {
                    tensor.shape().DebugString());
   }
 
+  // From the attributes `relu` and `relu6`.
+  static absl::Status read_activation(tf::OpKernelConstruction* c, conv::Activation* activation) {
+    bool is_relu, is_relu6;
+    TF_RETURN_IF_ERROR(c->GetAttr("relu", &is_relu));
+    TF_RETURN_IF_ERROR(c->GetAttr("relu6", &is_relu6));
+    *activation = conv::Activation::kNone;
+    if (is_relu) *activation = conv::Activation::kRelu;
+    if (is_relu6) *activation = conv::Activation::kRelu6;
+    return absl::OkStatus();
+  }
+
   static float* floats(const tf::Tensor& tensor) { return static_cast<float*>(tensor.data()); }
 
   static const float* optional_input(tf::OpKernelContext* c, int i) {

@@ -2,5 +2,7 @@
 #include "tensorflow/batch_norm_ops.h"
 #include "tensorflow/gate_ops.h"
 #include "tensorflow/layout_ops.h"
+#include "tensorflow/pool_ops.h"
+#include "tensorflow/resize_ops.h"
 #include "tensorflow/sampler_ops.h"
 #include "tensorflow/window_ops.h"

@@ -69,16 +69,34 @@ conv::Axis axis(int64_t input, int64_t window, int64_t stride, int64_t dilation,
   return {input, (input + before + after - span) / stride + 1, window, stride, dilation, before};
 }
 
-void convolve_at_random(int kind) {
+enum Kind { kWinograd, kWideWinograd, kFewChannels, kGroups, kAny, kDepthwise, kVolume, kKinds };
+
+conv::Convolution random_convolution(int kind) {
   const auto any = [&] {
-    if (kind < 2) return axis(between(5, kind ? 14 : 36), 3, 1, 1, 3);
-    return axis(between(1, kind == 2 ? 40 : 12), between(1, 5), between(1, 3), between(1, 2), 4);
+    if (kind <= kWideWinograd) return axis(between(5, kind == kWinograd ? 36 : 14), 3, 1, 1, 3);
+    const int64_t longest = kind == kFewChannels || kind == kDepthwise ? 40 : 12;
+    return axis(between(1, longest), between(1, 5), between(1, 3), between(1, 2), 4);
   };
-  const int64_t groups = kind == 3 ? between(2, 5) : 1, most = kind == 1 ? 290 : 80;
-  const int64_t depth = between(1, kind == 2 ? 15 : most);
-  const conv::Convolution c{{between(1, 4), groups * depth, any(), any()},
-                            groups * between(1, kind == 4 ? 300 : most),
-                            groups};
+  if (kind == kDepthwise) {
+    const int64_t channels = between(1, 70);
+    return {{between(1, 4), channels, any(), any()}, channels * between(1, 2), channels};
+  }
+  if (kind == kVolume) {
+    const int64_t groups = between(1, 2);
+    return {{between(1, 2), groups * between(1, 9), any(), any(), any()},
+            groups * between(1, 20),
+            groups};
+  }
+  const int64_t groups = kind == kGroups ? between(2, 5) : 1;
+  const int64_t most = kind == kWideWinograd ? 290 : 80;
+  const int64_t depth = between(1, kind == kFewChannels ? 15 : most);
+  return {{between(1, 4), groups * depth, any(), any()},
+          groups * between(1, kind == kAny ? 300 : most),
+          groups};
+}
+
+void convolve_at_random(int kind) {
+  const conv::Convolution c = random_convolution(kind);
   const Array x = pictures(c.input_pixels(), c.channels), filter = noise(c.filter_size());
   const Array grad = pictures(c.output_pixels(), c.filters);
   const Array y = result_of(grad.size(), [&](auto executor, float* out) {
@@ -102,9 +120,50 @@ void pool_at_random() {
   const Array y = result_of(
       grad.size(), [&](auto executor, float* out) { conv::max_pool(executor, p, x.data(), out); });
   const Array x_grad = result_of(x.size(), [&](auto executor, float* out) {
-    conv::max_pool_grad(executor, p, x.data(), grad.data(), out);
+    conv::max_pool_grad(executor, p, x.data(), grad.data(), false, out);
   });
   require(agree(y, grad, x_grad, x), "the pool's gradient goes to the largest");
+}
+
+void pool_volumes_at_random() {
+  const auto any = [] {
+    const int64_t window = between(1, 4);
+    return axis(between(1, 16), window, between(1, 3), 1, window / 2);
+  };
+  const conv::Pool p{{between(1, 4), between(1, 70), any(), any(), any()}, {}};
+  const Array x = noise(p.input_pixels() * p.channels);
+  const Array grad = noise(p.output_pixels() * p.channels);
+  const Array largest = result_of(
+      grad.size(), [&](auto executor, float* out) { conv::max_pool(executor, p, x.data(), out); });
+  result_of(x.size(), [&](auto executor, float* out) {
+    conv::max_pool_grad_to_ties(executor, p, x.data(), largest.data(), grad.data(), out);
+  });
+  const Array y = result_of(grad.size(), [&](auto executor, float* out) {
+    conv::average_pool(executor, p, x.data(), out);
+  });
+  const Array x_grad = result_of(x.size(), [&](auto executor, float* out) {
+    conv::average_pool_grad(executor, p, grad.data(), out);
+  });
+  require(agree(y, grad, x_grad, x), "the average's gradient is the transpose");
+}
+
+void resize_at_random() {
+  const auto side = [] { return between(1, 50); };
+  const int64_t placement = between(0, 2), images = between(1, 3), depth = between(1, 70);
+  const conv::Resizing r{images, depth,  side(),         side(),
+                         side(), side(), placement == 1, placement == 2};
+  const Array x = noise(images * r.height * r.width * depth);
+  const Array grad = noise(images * r.new_height * r.new_width * depth);
+  const Array y = result_of(grad.size(), [&](auto executor, float* out) {
+    conv::resize_bilinear(executor, r, x.data(), out);
+  });
+  const Array x_grad = result_of(x.size(), [&](auto executor, float* out) {
+    conv::resize_bilinear_grad(executor, r, grad.data(), out);
+  });
+  require(agree(y, grad, x_grad, x), "the resizing's gradient is the transpose");
+  result_of(x.size(), [&](auto executor, float* out) {
+    conv::resize_nearest_grad(executor, r, grad.data(), out);
+  });
 }
 
 void normalize_at_random() {
@@ -114,7 +173,8 @@ void normalize_at_random() {
   Array mean(channels), variance(channels), total(size), gamma_grad(channels), beta_grad(channels);
   const Array y = result_of(size, [&](auto executor, float* out) {
     conv::batch_moments(executor, n, mean.data(), variance.data());
-    conv::batch_norm(executor, n, mean.data(), variance.data(), n.gamma, n.x, true, out);
+    conv::batch_norm(executor, n, mean.data(), variance.data(), n.gamma, n.x,
+                     conv::Activation::kRelu, out);
   });
   result_of(size, [&](auto executor, float* out) {
     conv::batch_norm_grad(executor, n,
@@ -134,7 +194,7 @@ void gate_at_random() {
   const Array gates = noise(batch * channels);
   const conv::Gated g{batch, pixels, channels, x.data()};
   const Array y = result_of(x.size(), [&](auto executor, float* out) {
-    conv::gate(executor, g, gates.data(), nullptr, nullptr, true, out);
+    conv::gate(executor, g, gates.data(), nullptr, nullptr, conv::Activation::kRelu, out);
   });
   Array total(x.size());
   const Array gates_grad = result_of(gates.size(), [&](auto executor, float* out) {
@@ -142,7 +202,7 @@ void gate_at_random() {
   });
   require(agree(y, grad, gates_grad, gates), "the gates' gradient is the transpose");
   result_of(x.size(), [&](auto executor, float* out) {
-    conv::gate(executor, g, gates.data(), gates.data(), grad.data(), false, out);
+    conv::gate(executor, g, gates.data(), gates.data(), grad.data(), conv::Activation::kNone, out);
   });
 }
 
@@ -150,8 +210,10 @@ int main(int, char** arguments) {
   instruction_set = *cpu::find_instruction_set(arguments[1]);
   const int rounds = std::atoi(arguments[2]);
   for (int round = 0; round < rounds; ++round) {
-    for (int kind = 0; kind < 5; ++kind) convolve_at_random(kind);
+    for (int kind = 0; kind < kKinds; ++kind) convolve_at_random(kind);
     pool_at_random();
+    pool_volumes_at_random();
+    resize_at_random();
     normalize_at_random();
     gate_at_random();
   }

@@ -1,5 +1,6 @@
 """The kernels' own source, without TensorFlow, under AddressSanitizer."""
 
+import itertools
 import pathlib
 import shutil
 import subprocess
@@ -14,14 +15,15 @@ FLAGS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq"
 
 
 def build(folder):
-    kernels = SOURCES / "conv/kernels.cc"
-    for name, flags in FLAGS.items():
-        unit = [*flags, f"-DTF1TRAIN_KERNELS={name}_kernels", "-c", kernels, "-o", f"{name}.o"]
+    kernels = sorted(SOURCES.glob("conv/*kernels.cc"))
+    for (name, flags), source in itertools.product(FLAGS.items(), kernels):
+        target = f"{name}_{source.stem}.o"
+        unit = [*flags, f"-DTF1TRAIN_KERNELS={name}_kernels", "-c", source, "-o", target]
         # Marking the scope of each register's stand-in would take minutes to compile.
         subprocess.run(
             [*COMPILE, "-fno-sanitize-address-use-after-scope", *unit], cwd=folder, check=True
         )
-    others = [path for path in SOURCES.glob("conv/*.cc") if path != kernels]
+    others = [path for path in SOURCES.glob("conv/*.cc") if path not in kernels]
     others += [SOURCES / "common/executor.cc", pathlib.Path(__file__).with_name("harness.cc")]
     subprocess.run([*COMPILE, *others, *folder.glob("*.o")], cwd=folder, check=True)
 

@@ -1,6 +1,9 @@
 """Random networks, made of all that the graph pass swaps, fuses, folds or moves."""
 
+import functools
+
 import numpy as np
+import random_windows
 import tensorflow.compat.v1 as tf
 
 # Large enough for Winograd's method. The sides are as long as the channels are many in one of
@@ -44,6 +47,7 @@ class Network:
     def blocks(self):
         plain = [self.convolution, self.padded, self.pool, self.norm, self.residual, self.residual]
         rare = [self.gate, self.broadcast, self.regrouped, self.other_layout, self.resampled]
+        rare += [functools.partial(block, self) for block in random_windows.BLOCKS]
         return [*plain, *plain, *rare, self.gate, self.waiting, self.branch, self.loop]
 
     def pick(self, choices):

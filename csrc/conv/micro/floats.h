@@ -20,6 +20,8 @@ constexpr int kWidth = cpu::kLanes<float>;
 TF1TRAIN_INLINE Floats load(const float* from) { return AllLanes::load(from); }
 TF1TRAIN_INLINE void store(float* to, Floats v) { AllLanes::store(to, v); }
 
+TF1TRAIN_INLINE Floats one_if_positive(Floats v) { return v > 0 ? Floats{} + 1 : Floats{}; }
+
 template <class Visit, int... kIndex>
 TF1TRAIN_INLINE void unroll(Visit visit, std::integer_sequence<int, kIndex...>) {
   (visit(Int<kIndex>{}), ...);

@@ -46,7 +46,9 @@ void normalize(const Normalization& given, int64_t pixels, int64_t channels) {
       const Floats centred = lanes.load(n.x + first + c) - lanes.load(n.mean + c);
       Floats y = centred * lanes.load(n.scale + c) + lanes.load(n.offset + c);
       if (n.side) y += lanes.load(n.side + first + c);
-      if (n.relu) y = y < 0 ? Floats{} : y;  // In this form a NaN stays.
+      // In this form a NaN stays.
+      if (n.activation != Activation::kNone) y = y < 0 ? Floats{} : y;
+      if (n.activation == Activation::kRelu6) y = y > 6 ? Floats{} + 6 : y;
       lanes.store(n.y + first + c, y);
     });
   }
@@ -62,7 +64,11 @@ void sum_gradients(const GradientSums& given, int64_t pixels, int64_t channels) 
         Floats total = lanes.load(s.grad + at);
         if (s.other_grad) total += lanes.load(s.other_grad + at);
         // A product, as in TensorFlow, so that a gradient that is not finite shows.
-        if (s.activated) total *= lanes.load(s.activated + at) > 0 ? Floats{} + 1 : Floats{};
+        if (s.activated) {
+          Floats activated = lanes.load(s.activated + at);
+          if (s.is_relu6) activated = activated < 6 ? activated : Floats{};
+          total *= one_if_positive(activated);
+        }
         if (s.total) lanes.store(s.total + at, total);
         sum += total;
         moment += total * (lanes.load(s.x + at) - lanes.load(s.mean + c));

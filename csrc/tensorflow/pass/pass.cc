@@ -10,6 +10,7 @@
 #include "tensorflow/pass/layout.h"
 #include "tensorflow/pass/onednn.h"
 #include "tensorflow/pass/pruning.h"
+#include "tensorflow/pass/resizing.h"
 #include "tensorflow/pass/softmax.h"
 #include "tensorflow/pass/windows.h"
 
@@ -36,7 +37,8 @@ bool runs_in_float32_on_cpu(const Node& node) {
 
 bool is_candidate(const Node& node) {
   const bool has_kernel = as_window_op(node) || is_batch_norm(node) || is_batch_norm_grad(node);
-  return (has_kernel || is_onednn_softmax(node)) && runs_in_float32_on_cpu(node);
+  return (has_kernel || is_resizing(node) || is_onednn_softmax(node)) &&
+         runs_in_float32_on_cpu(node);
 }
 
 bool needs_other_layout(const Node& node) { return is_channels_first(node) && runs_on_cpu(node); }
@@ -63,6 +65,8 @@ void swap_in_native_ops(Graph& graph, const std::vector<Node*>& nodes) {
       swap_batch_norm(graph, *node);
     } else if (is_batch_norm_grad(*node)) {
       swap_batch_norm_grad(graph, *node);
+    } else if (is_resizing(*node)) {
+      swap_resizing(graph, *node);
     }
   }
   // Batch norm has the first claim to a sum or a ReLU.

@@ -37,9 +37,11 @@ inline bool absorb_sum_and_relu(Graph& graph, Node& node, std::vector<std::strin
     }
   }
   const bool has_relu = next && next->op() == "Relu";
-  if (has_relu) graph.alias(*next, next->input(0));
+  const bool has_relu6 = next && next->op() == "Relu6";
+  if (has_relu || has_relu6) graph.alias(*next, next->input(0));
   set_attr(node, "sides", int(inputs.size() - own));
   set_attr(node, "relu", has_relu);
+  set_attr(node, "relu6", has_relu6);
   return inputs.size() > own;
 }
 
@@ -47,8 +49,10 @@ inline bool absorb_sum_and_relu(Graph& graph, Node& node, std::vector<std::strin
 inline void absorb_relu_grad(Graph& graph, Node& node, std::vector<std::string> inputs, int total) {
   const size_t own = inputs.size();
   Node* relu = graph.source(node, 0, "ReluGrad");
+  if (!relu) relu = graph.source(node, 0, "Relu6Grad");
   if (relu && !can_wait_for_inputs(graph, *relu, node)) relu = nullptr;
   if (relu && std::count(inputs.begin(), inputs.end(), inputs[0]) > 1) relu = nullptr;
+  set_attr(node, "relu6", relu && relu->op() == "Relu6Grad");
   Node* sum = relu ? graph.source(*relu, 0, "AddN") : nullptr;
   if (sum && (!adds_two(*sum) || graph.follower_count(*sum) != 1)) sum = nullptr;
   if (relu) {
