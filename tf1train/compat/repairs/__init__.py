@@ -26,6 +26,7 @@ _TABLES = (
     "block_gradients",
     "convolutions",
     "devices",
+    "repeated_runs",
     "graph_files",
     "layout",
     "dropped",
