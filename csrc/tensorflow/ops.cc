@@ -5,4 +5,5 @@
 #include "tensorflow/pool_ops.h"
 #include "tensorflow/resize_ops.h"
 #include "tensorflow/sampler_ops.h"
+#include "tensorflow/steps/session_executor.h"
 #include "tensorflow/window_ops.h"

@@ -174,12 +174,3 @@ def test_a_random_graph(seed, control_flow_v1):
             for name, *values in zip(fetches, found, wanted, nudged, strict=True):
                 assert agree(*values), f"{name} by {run.__name__}, with {list(feeds)} fed"
             compared += 1
-
-
-@pytest.fixture
-def control_flow_v1():
-    was_v2 = tf.control_flow_v2_enabled()
-    tf.disable_control_flow_v2()
-    yield
-    if was_v2:
-        tf.enable_control_flow_v2()

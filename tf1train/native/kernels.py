@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from tf1train import native
 from tf1train.errors import UserError
 from tf1train.native import CHOICE, STOCK, library
+from tf1train.runtime import usable_cores
 
 _PASS = "tf1train_kernels"
 _SETS = ("avx512", "avx2")
@@ -57,6 +58,7 @@ def use_native_kernels(config: tf.ConfigProto | None = None) -> tf.ConfigProto:
     config = tf.ConfigProto() if config is None else config
     with contextlib.suppress(OffError):
         _add_pass(config, instruction_set=instruction_set())
+        _choose_executor(config)
     return config
 
 
@@ -81,6 +83,24 @@ def _add_pass(config: tf.ConfigProto, **settings: str) -> None:
     # This pass comes first, and would hide the ops inside fused ones. GPUs need it.
     if _is_for_cpus(config):
         rewrites.remapping = rewrites.OFF
+
+
+def _choose_executor(config: tf.ConfigProto) -> None:
+    """Ours, from csrc/tensorflow/steps/, unless the program has asked for something special."""
+    chosen = config.inter_op_parallelism_threads or _threads_in_environment()
+    is_special = config.experimental.executor_type or config.session_inter_op_thread_pool
+    if is_special or chosen < 0 or not _is_for_cpus(config):
+        return
+    name_for = ctypes.CDLL(str(native.LIBRARY)).tf1train_executor
+    name_for.restype = ctypes.c_char_p
+    config.experimental.executor_type = name_for(chosen or usable_cores(), chosen > 0)
+
+
+def _threads_in_environment() -> int:
+    try:
+        return int(os.environ.get("TF_NUM_INTEROP_THREADS", ""))
+    except ValueError:
+        return 0
 
 
 def _is_for_cpus(config: tf.ConfigProto) -> bool:

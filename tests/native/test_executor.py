@@ -1,0 +1,180 @@
+"""Our executor gives the values, the side effects and the errors of TensorFlow's own."""
+
+import concurrent.futures
+import os
+import threading
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from native_sessions import needs_kernels, noise
+from random_programs import WIDTH, Program
+
+from tf1train.native import kernels
+
+pytestmark = [needs_kernels, pytest.mark.usefixtures("control_flow_v1", "graph")]
+SEEDS = range(int(os.environ.get("TF1TRAIN_TEST_GRAPHS", "24")) // 4)
+
+
+def session(*, ours=True, grappler=False, **settings):
+    config = tf.ConfigProto(device_count={"GPU": 0}, **settings)
+    config.graph_options.rewrite_options.disable_meta_optimizer = not grappler
+    if ours:
+        kernels.use_native_kernels(config)
+        config.graph_options.rewrite_options.ClearField("custom_optimizers")
+        assert config.experimental.executor_type.startswith("tf1train")
+    return tf.Session(config=config)
+
+
+def failure(sess, fetches, feeds=None, **options):
+    with pytest.raises(tf.OpError) as caught:
+        sess.run(fetches, feeds, **options)
+    return type(caught.value), caught.value.message
+
+
+def endless_loop():
+    return tf.while_loop(lambda i: i >= 0, lambda i: (i + 1) % 7, [0])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_loops_and_branches(seed):
+    program = Program(np.random.default_rng(seed))
+    # With a timeout, the step runs on the pool instead of the caller's thread.
+    settings = {"operation_timeout_in_ms": 60_000 * (seed % 2), "grappler": seed % 4 == 3}
+    with session(inter_op_parallelism_threads=seed % 3, **settings) as ours:
+        with session(ours=False) as stock:
+            for sess in ours, stock:
+                sess.run(tf.global_variables_initializer())
+            for count in range(7):
+                feeds = {program.x: noise(7, WIDTH)[count], program.count: count}
+                found, wanted = (sess.run(program.results, feeds) for sess in (ours, stock))
+                np.testing.assert_allclose(np.hstack(found), np.hstack(wanted), 1e-4, 1e-5)
+
+
+def test_errors_are_those_of_tensorflow():
+    x, flag = tf.placeholder(tf.float32), tf.placeholder(tf.bool)
+    untaken, _ = tf.raw_ops.Switch(data=x, pred=flag)
+    rows = tf.map_fn(lambda row: tf.check_numerics(row, "in a loop"), x)
+    cases = [
+        (tf.Variable(1.0, use_resource=False) + 1, {}),
+        (tf.Variable(1.0, use_resource=True) + 1, {}),
+        (x + 1, {}),
+        (tf.matmul(x, x), {x: noise(2, 3)}),
+        (untaken + 1, {x: 1, flag: True}),
+        (untaken, {x: 1, flag: [True, False]}),
+        (rows, {x: [1, np.nan]}),
+        (tf.Assert(flag, [x]), {x: 3, flag: False}),
+    ]
+    with session() as ours, session(ours=False) as stock:
+        for fetch, feeds in cases:
+            assert failure(ours, fetch, feeds) == failure(stock, fetch, feeds)
+        assert ours.run(rows, {x: [1, 2]}).tolist() == [1, 2]
+
+
+def test_a_failure_stops_what_follows_and_what_waits_but_nothing_else():
+    x = tf.placeholder(tf.float32)
+    after, beside = tf.Variable(0.0), tf.Variable(0.0)
+    fetches = [
+        tf.assign_add(after, tf.check_numerics(x, "bad") * 0 + 1),
+        tf.assign_add(beside, tf.exp(tf.sin(tf.zeros([])))),
+        tf.FIFOQueue(1, tf.int32).dequeue(),
+    ]
+    with session() as sess:
+        sess.run(tf.global_variables_initializer())
+        assert failure(sess, fetches, {x: np.nan})[0] is tf.errors.InvalidArgumentError
+        assert sess.run([after, beside]) == [0, 1]
+
+
+@pytest.mark.parametrize("threads", [0, 1])
+def test_an_op_may_wait_for_a_later_one_of_the_same_step(threads):
+    queue = tf.FIFOQueue(1, tf.int32)
+    late = tf.while_loop(lambda i: i < 5, lambda i: i + 1, [0])
+    looped_queue = tf.FIFOQueue(1, tf.int32, [])
+    taken = tf.while_loop(lambda i: i < 1, lambda i: i + looped_queue.dequeue(), [0])
+    with session(inter_op_parallelism_threads=threads, use_per_session_threads=True) as sess:
+        assert sess.run([queue.dequeue(), queue.enqueue(late)]) == [5, None]
+        assert sess.run([taken, looped_queue.enqueue(late)]) == [5, None]
+
+
+def test_python_functions_run_side_by_side_and_may_use_the_session():
+    barrier, seven = threading.Barrier(2, timeout=60), tf.constant(7)
+    with session(inter_op_parallelism_threads=4, use_per_session_threads=True) as sess:
+
+        def meet():
+            barrier.wait()
+            assert threading.current_thread() is not threading.main_thread()
+            return sess.run(seven)
+
+        assert sess.run([tf.py_func(meet, [], tf.int32) for _ in range(2)]) == [7, 7]
+
+
+@pytest.mark.parametrize("threads", [0, 1])
+def test_threads_share_a_session_and_a_queue(threads):
+    queue, x = tf.FIFOQueue(2, tf.int32, []), tf.placeholder(tf.int32, [])
+    put = queue.enqueue(tf.while_loop(lambda i: i < x, lambda i: i + 1, [0]))
+    get = queue.dequeue() * 2
+    with (
+        session(inter_op_parallelism_threads=threads) as sess,
+        concurrent.futures.ThreadPoolExecutor(6) as pool,
+    ):
+        puts = [pool.submit(sess.run, put, {x: i}) for i in range(200)]
+        assert sorted(sess.run(get) for _ in puts) == list(range(0, 400, 2))
+
+
+def test_a_timeout_ends_a_loop_and_a_wait():
+    soon = tf.RunOptions(timeout_in_ms=20)
+    with session() as sess:
+        for fetch in endless_loop(), tf.FIFOQueue(1, tf.int32).dequeue():
+            assert failure(sess, fetch, options=soon)[0] is tf.errors.DeadlineExceededError
+
+
+def test_closing_the_session_ends_a_loop():
+    has_begun = threading.Event()
+    with tf.control_dependencies([tf.py_func(has_begun.set, [], [])]):
+        loop = endless_loop()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, session() as sess:
+        ended = pool.submit(failure, sess, loop)
+        has_begun.wait(60)
+    assert ended.result()[0] is tf.errors.CancelledError
+
+
+def test_subnormal_numbers_are_flushed_in_the_step_alone():
+    x = tf.placeholder(tf.float32)
+    with session() as sess:
+        assert sess.run(x * x, {x: 1e-20}) == 0
+    assert np.float32(1e-20) * np.float32(1e-20) > 0
+
+
+def test_a_traced_step_shares_its_state_with_the_others():
+    drawn = tf.random_uniform([], seed=1, name="drawn")
+    trace, options = tf.RunMetadata(), tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
+    with session() as ours, session(ours=False) as stock:
+        found = [ours.run(drawn), ours.run(drawn, None, options, trace), ours.run(drawn)]
+        assert found == [stock.run(drawn) for _ in range(3)]
+    assert "drawn/RandomUniform" in [n.node_name for n in trace.step_stats.dev_stats[0].node_stats]
+
+
+def test_a_loop_of_long_kernels_keeps_its_values_when_its_turns_come_to_overlap():
+    matrices = noise(6, 150, 150)
+    x = tf.placeholder(tf.float32)
+    values = tf.map_fn(lambda matrix: tf.svd(matrix, compute_uv=False), x)
+    with session(inter_op_parallelism_threads=2) as sess:
+        first, *others = (sess.run(values, {x: matrices}) for _ in range(4))
+    np.testing.assert_allclose(first, np.linalg.svd(matrices, compute_uv=False), atol=1e-3)
+    np.testing.assert_array_equal(others, [first] * 3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "variable", "name"),
+    [
+        ({"inter_op_parallelism_threads": 3}, "5", "tf1train_at_most_3"),
+        ({}, "5", "tf1train_at_most_5"),
+        ({"inter_op_parallelism_threads": -1}, "", ""),
+        ({"session_inter_op_thread_pool": [{"num_threads": 1}]}, "", ""),
+        ({"experimental": {"executor_type": "DEFAULT"}}, "", "DEFAULT"),
+    ],
+)
+def test_a_programs_own_settings_hold(settings, variable, name, monkeypatch):
+    monkeypatch.setenv("TF_NUM_INTEROP_THREADS", variable)
+    config = kernels.use_native_kernels(tf.ConfigProto(device_count={"GPU": 0}, **settings))
+    assert config.experimental.executor_type == name
