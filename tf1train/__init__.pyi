@@ -14,6 +14,7 @@ from .ops import invert_affine as invert_affine
 from .ops import spatial_transformer as spatial_transformer
 from .ops import thin_plate_spline as thin_plate_spline
 from .ops import transform_points as transform_points
+from .recipe.api import load_graph as load_graph
 from .recipe.api import load_run as load_run
 from .recipe.api import train as train
 from .session.every import Every as Every

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import tensorflow.compat.v1 as tf
 
@@ -10,8 +10,10 @@ from tf1train.graph_import.wiring import (
     GraphError,
     Wiring,
     attribute,
+    definition_of,
     node_name,
     operands,
+    output_types,
     port,
     with_port,
 )
@@ -31,10 +33,15 @@ _KEEP_SHAPE = ("Identity", "Cast", "Sub", "Add", "AddV2", "Mul", "RealDiv", "Div
 _AFTER_DECODING = re.compile(r"Resize\w+|TensorArrayGatherV3|TensorListStack")
 
 
-def named(graph: Wiring, name: str, flag: str) -> str:
+def named(graph: Wiring, name: str, flag: str, other_names: Iterable[str] = ()) -> str:
     if node_name(name) in graph.nodes and re.fullmatch(r"[^:^]+(:\d{1,4})?", name):
-        return with_port(name)
-    near = difflib.get_close_matches(node_name(name), graph.nodes, n=3)
+        node, tensor = graph[name], with_port(name)
+        # An op that is unknown here may still mark the place of an input.
+        is_known = definition_of(registry := tf.Graph(), node.op)
+        if is_known and port(tensor) >= (count := len(output_types(registry, graph, node))):
+            raise GraphError(f"has no tensor {name!r} for --{flag}: its op has {count} outputs.")
+        return tensor
+    near = difflib.get_close_matches(node_name(name), [*other_names, *graph.nodes], n=3)
     hint = f" The nearest names are {', '.join(near)}." if near else ""
     raise GraphError(f"has no tensor {name!r} for --{flag}.{hint}")
 

@@ -1,31 +1,27 @@
-"""Cuts the inference pass out of a graph that may hold a whole training program."""
+"""Finds a classifier's pass, from images to class scores, and has it cut out."""
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from tf1train.graph_import import branches, ends, flags, modes, noise, values
+from tf1train.graph_import import cutting, ends, flags
+from tf1train.graph_import.cutting import distinct
 from tf1train.graph_import.heads import Head, Heads, Kind
 from tf1train.graph_import.safety import refuse_side_effects
+from tf1train.graph_import.stored import Stored
 from tf1train.graph_import.values import Given
 from tf1train.graph_import.wiring import (
-    MERGES,
-    SWITCHES,
-    VARIABLES,
     GraphError,
-    TrainingModeError,
+    Test,
     Wiring,
     node_name,
     operands,
     pass_on,
-    port,
     with_port,
 )
-
-_Item = TypeVar("_Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,28 +49,26 @@ class Pass:
 
 
 class Search:
-    """`input` and `feed` are what the user says, and `stored` the variables' values."""
+    """`input` and `feed` are what the user says."""
 
-    def __init__(
-        self, meta: tf.MetaGraphDef, input: str | None, feed: Mapping[str, str], stored: Given
-    ) -> None:
-        self.graph = graph = Wiring(meta.graph_def)
-        self._signatures, self._stored = meta.signature_def, stored
-        self._input = input and ends.named(graph, input, "input_tensor")
-        fed = {graph[ends.named(graph, name, "feed")].name: text for name, text in feed.items()}
-        self._fed = {name: flags.parsed(graph[name], text) for name, text in fed.items()}
-        for name, value in self._fed.items():
-            values.fix(graph, graph[name], value)
-        self.heads = Heads(graph)
+    def __init__(self, stored: Stored, input: str | None, feed: Mapping[str, str]) -> None:
+        self._stored, self._signatures = stored, stored.meta.signature_def
+        self._fed = flags.given(stored.graph, feed)
+        self.graph = cutting.with_values(stored.graph, self._fed)
+        self._input = input and self.named(input, "input_tensor")
+        self.heads = Heads(self.graph)
+
+    def named(self, name: str, flag: str) -> str:
+        """The tensor that the user means."""
+        aliases = self._stored.aliases
+        return aliases.get(name) or ends.named(self.graph, name, flag, aliases)
 
     def passes(self, output: str | None) -> list[Pass]:
         """All that fit equally well. Only running them shows whether they differ."""
-        if output:
-            heads = self.heads.named(ends.named(self.graph, output, "output_tensor"))
-        else:
-            heads = self._towers()
+        tensor = output and self.named(output, "output_tensor")
+        heads = self.heads.named(tensor) if tensor else self._towers()
         ranked, errors = [], []
-        for head in _distinct(heads, lambda head: (head.scores, head.kind)):
+        for head in distinct(heads, lambda head: (head.scores, head.kind)):
             try:
                 ranked += self._ranked(head)
             except GraphError as error:
@@ -82,13 +76,12 @@ class Search:
         if not ranked:
             raise errors[0]
         best = min(rank for rank, _ in ranked)
-        return _distinct((found for rank, found in ranked if rank == best), _form)
+        return distinct((found for rank, found in ranked if rank == best), _form)
 
     def doubt_between(self, passes: Sequence[Pass]) -> GraphError:
         if len({found.head for found in passes}) > 1:
             return self._several([found.head for found in passes])
-        options = "".join(f"\n  {flags.as_option(found.setting)}" for found in passes)
-        return GraphError(f"does not show which of its modes is for inference. Give one:{options}")
+        return cutting.doubt_between(found.setting for found in passes)
 
     def _several(self, heads: Sequence[Head]) -> GraphError:
         listed = self.heads.listed(heads)
@@ -106,7 +99,7 @@ class Search:
                 "cannot be used. If it has the logits of a softmax, name them with "
                 f"--output_tensor.{ends.listed(graph, sums[:-4:-1])}"
             )
-        if len(firsts := _distinct(heads, lambda head: self.heads.weights(head.scores))) > 1:
+        if len(firsts := distinct(heads, lambda head: self.heads.weights(head.scores))) > 1:
             raise self._several(firsts)
         return heads
 
@@ -120,89 +113,45 @@ class Search:
             yield {node.name for node in self.graph.upstream(map(with_port, filter(None, outputs)))}
 
     def _ranked(self, head: Head) -> list[tuple[tuple[int, int, bool], Pass]]:
-        """Best are few edits, then flags that are set as they say, then no input pipeline."""
-        nodes = _above(self.graph, head.scores, self._input, controls=True)
-        ranked: list[tuple[tuple[int, int, bool], Pass]] = []
-        errors = []
-        for against, setting in flags.settings(self.graph, nodes, self._stored):
-            if any(rank[:2] < (0, against) for rank, _ in ranked):
-                break
-            try:
-                found = _cut(self.graph, head, self._input, self._fed, setting)
-            except GraphError as error:
-                # What keeps inference from running is no reason to take another mode for it.
-                if not against and not isinstance(error, TrainingModeError):
-                    raise
-                errors.append(error)
-                continue
-            is_piped = not self.graph[found.input].op.startswith("Placeholder")
-            ranked.append(((len(found.edits), against, is_piped), found))
-        if not ranked:
-            raise errors[0]
-        return ranked
+        """Of those that are as good otherwise, a pass without an input pipeline is best."""
+        nodes = self.graph.upstream([head.scores], stop=_ending_at(self._input), controls=True)
+        settings = flags.settings(flags.choices(self.graph, nodes, self._stored.values))
+        cut = functools.partial(_cut, self.graph, head, self._input, self._fed)
+        return [
+            ((*rank, not self.graph[found.input].op.startswith("Placeholder")), found)
+            for rank, found in cutting.ranked_cuts(settings, cut)
+        ]
 
 
-def pass_between(graph_def: tf.GraphDef, input: str, output: str) -> Pass:
+def pass_between(whole: Wiring, input: str, output: str) -> Pass:
     """For a graph that was built for inference: whatever it computes is what was meant."""
-    graph = Wiring(graph_def)
-    branches.take_branches(graph, graph.upstream([output], controls=True))
+    graph = cutting.with_setting(whole, {}, [output], lambda _: False)
     return _finish(graph, Head(output, Kind.RANKED), input)
 
 
-def _distinct(items: Iterable[_Item], key: Callable[[_Item], object]) -> list[_Item]:
-    """The first of those with one key."""
-    firsts: dict[object, _Item] = {}
-    for item in items:
-        firsts.setdefault(key(item), item)
-    return list(firsts.values())
-
-
-def _above(graph: Wiring, output: str, input: str | None, controls: bool) -> list[tf.NodeDef]:
-    def is_end(node: tf.NodeDef) -> bool:
-        return ends.is_source(node) or node.name == node_name(input or "")
-
-    return graph.upstream([output], stop=is_end, controls=controls)
-
-
-def _with(whole: Wiring, setting: Given) -> Wiring:
-    graph = Wiring(whole.graph_def)
-    for name, value in setting.items():
-        values.fix(graph, graph[name], value)
-    return graph
+def _ending_at(input: str | None) -> Test:
+    return lambda node: ends.is_source(node) or node.name == node_name(input or "")
 
 
 def _cut(whole: Wiring, head: Head, input: str | None, fed: Given, setting: Given) -> Pass:
-    graph, output = _with(whole, setting), head.scores
-    if node_name(output) in branches.take_branches(graph, _above(graph, output, input, True)):
-        raise TrainingModeError(f"computes {output} only while it trains.")
-    nodes = _above(graph, output, input, controls=False)
-    switches = noise.remove_noise(graph, nodes)
-    edits = ["dropout is off"] if switches else []
-    if averaged := modes.use_moving_statistics(graph, nodes):
-        edits.append("batch norm uses its moving statistics")
-    input = input or _only_input(graph, output)
-    share = _join_towers(graph, output, input)
-    found = _finish(graph, head, input)
-    for node, deed in modes.training_ops(found.graph, list(found.graph.nodes.values())):
-        # The statistics of a batch of one are the picture's own.
-        if node.op.startswith("FusedBatchNorm") and (found.shape or [None])[0] == 1:
-            continue
-        raise TrainingModeError(
-            f"is in training mode: {node.name} ({node.op}) {deed}. Save the graph with "
-            "is_training=False, or name other ends with --input_tensor and --output_tensor."
-        )
+    output = head.scores
+    mode = cutting.for_inference(whole, setting, [output], _ending_at(input))
+    input = input or _only_input(mode.graph, output)
+    share = _join_towers(mode.graph, output, input)
+    found = _finish(mode.graph, head, input)
+    cutting.refuse_training(found.graph, takes_one_example=(found.shape or [None])[0] == 1)
     uncut = None
-    if all(switches) and not averaged:
-        off = {name: value for switch in switches for name, value in switch.items()}
+    if all(mode.switches) and not mode.averages:
+        off = {name: value for switch in mode.switches for name, value in switch.items()}
         with contextlib.suppress(GraphError):
-            uncut = _finish(_with(whole, {**setting, **off}), head, input)
+            uncut = _finish(cutting.with_values(whole, {**setting, **off}), head, input)
     shape = [share[0], *found.shape[1:]] if share and found.shape else found.shape
     return dataclasses.replace(
         found,
         shape=shape,
         setting={**fed, **setting},
-        edits=tuple(edits),
-        averages=tuple(averaged),
+        edits=mode.edits,
+        averages=mode.averages,
         uncut=uncut,
     )
 
@@ -223,7 +172,7 @@ def _only_input(graph: Wiring, output: str) -> str:
 
 def _join_towers(graph: Wiring, output: str, input: str) -> ends.Shape | None:
     """Gives the tower the whole batch. Returns the shape of the share that it had, if any."""
-    needed = _above(graph, output, input, controls=False)
+    needed = graph.upstream([output], stop=_ending_at(input))
     pixels = {node.name for node in ends.before_the_layers(graph, [graph[input]])}
     pixels.remove(node_name(input))
     shares = {t for node in needed for t in operands(node) if node_name(t) in pixels}
@@ -248,33 +197,9 @@ def _finish(graph: Wiring, head: Head, input: str) -> Pass:
         raise GraphError(f"does not compute {output} from {input}.")
     if others := [tensor for tensor in sources if tensor != images]:
         raise GraphError(f"needs more than {input} for {output}:{ends.listed(graph, others)}")
-    awaited = graph.upstream([output], stop=ends.is_source, controls=True)
-    refuse_side_effects(graph, (node for node in awaited if not ends.is_source(node)))
-    for node in awaited:
-        controls = node.input[len(operands(node)) :]
-        node.input[:] = [*operands(node), *(c for c in controls if _is_pivot(graph, c))]
-    part = Wiring(graph.part([output]))
-    # The pivots that were kept may lead to nodes that the first check left out.
-    refuse_side_effects(part, part.nodes.values())
+    part = cutting.isolate(graph, [output], ends.is_source)
     return Pass(part, images, head, input, shape, dtype)
 
 
-def _is_pivot(graph: Wiring, control: str) -> bool:
-    """Such an edge puts a node in a branch or a loop. Others only run updates and assertions."""
-    node = graph[graph.source(control, ["Identity"])]
-    loops = node.op in MERGES and any(graph[t].op.endswith("NextIteration") for t in operands(node))
-    return node.op in SWITCHES or loops
-
-
 def _form(found: Pass) -> object:
-    """Equal for passes that differ only in the names of their ops, as towers do."""
-    nodes = found.graph.upstream([found.output])
-    places = {node.name: place for place, node in enumerate(nodes)}
-    forms = []
-    for node in nodes:
-        kept = {key: value for key, value in node.attr.items() if not key.startswith("_")}
-        inputs = [f"{places[node_name(t)]}:{port(t)}" for t in operands(node)]
-        name = node.name if node.op in VARIABLES else ""
-        plain = tf.NodeDef(name=name, op=node.op, input=inputs, attr=kept)
-        forms.append(hash(plain.SerializeToString(deterministic=True)))
-    return found.head.kind, port(found.output), *forms
+    return found.head.kind, cutting.form_of(found.graph, [found.output])

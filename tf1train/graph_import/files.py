@@ -1,6 +1,8 @@
 """Reads a `.meta` file, a frozen graph or a SavedModel as plain messages. Nothing in it runs."""
 
+import contextlib
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +12,27 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tf1train.errors import CheckpointError
 from tf1train.graph_import.wiring import definition_of, operands
+from tf1train.io import limits
+from tf1train.io.text import some_of
 
 
-def read_meta_graph(file: Path) -> tf.MetaGraphDef:
-    """Programs write any of the three messages under any name, as text or as bytes."""
-    content = file.read_bytes()
-    kinds = (SavedModel, tf.MetaGraphDef, tf.GraphDef)
-    for is_text, kind in itertools.product((False, True), kinds):
-        try:
-            if is_text:
-                meta = _as_meta_graph(text_format.Parse(content.decode("utf-8-sig"), kind()))
-            else:
-                meta = _as_meta_graph(kind.FromString(content))
-        except (message.DecodeError, text_format.ParseError, UnicodeDecodeError):
-            continue
-        if meta.graph_def.node and all(node.op for node in meta.graph_def.node):
-            break
+def read_graph(
+    file: Path, tags: Sequence[str] | None = None
+) -> tuple[tf.GraphDef, tf.MetaGraphDef]:
+    """The graph, and what the file says of it. `tags` choose among those of a SavedModel."""
+    read = _read_message(file)
+    if isinstance(read, tf.GraphDef):
+        graphs = [tf.MetaGraphDef()]
     else:
-        raise damaged(file, "no graph can be read from it")
-    if meta.HasField("object_graph_def"):
-        raise CheckpointError(
-            f"{file} is TensorFlow 2's kind of SavedModel. Open it with tf.saved_model.load.",
-            file=file,
-            cause="it is TensorFlow 2's",
-        )
-    return meta
+        graphs = read.meta_graphs if isinstance(read, SavedModel) else [read]
+    meta = _tagged(file, graphs, tags)
+    return read if isinstance(read, tf.GraphDef) else meta.graph_def, meta
+
+
+def tag_sets(file: Path) -> list[list[str]]:
+    """Those of each graph in a SavedModel."""
+    graphs = getattr(_read_message(file), "meta_graphs", [])
+    return [list(graph.meta_info_def.tags) for graph in graphs]
 
 
 def is_malformed(graph_def: tf.GraphDef) -> bool:
@@ -54,8 +52,47 @@ def damaged(file: Path, cause: str) -> CheckpointError:
     )
 
 
-def _as_meta_graph(read: Any) -> tf.MetaGraphDef:
-    if isinstance(read, tf.GraphDef):
-        return tf.MetaGraphDef(graph_def=read)
-    graphs = read.meta_graphs or [tf.MetaGraphDef()] if isinstance(read, SavedModel) else [read]
-    return min(graphs, key=lambda g: list(g.meta_info_def.tags) != [tf.saved_model.SERVING])
+def _read_message(file: Path) -> Any:
+    """Programs write any of the three messages under any name, as text or as bytes."""
+    limits.check_graph_file(file)
+    content = file.read_bytes()
+    for is_text, kind in itertools.product(
+        (False, True), (SavedModel, tf.MetaGraphDef, tf.GraphDef)
+    ):
+        with contextlib.suppress(message.DecodeError, text_format.ParseError, UnicodeDecodeError):
+            if is_text:
+                read = text_format.Parse(content.decode("utf-8-sig"), kind())
+            else:
+                read = kind.FromString(content)
+            if _holds_a_graph(read):
+                return read
+            del read  # It holds a copy of the file, as fields that it does not know.
+    if content.startswith(b"version https://git-lfs"):
+        raise damaged(file, "it is Git LFS's pointer to the file. Run `git lfs pull`")
+    raise damaged(file, "no graph can be read from it")
+
+
+def _holds_a_graph(read: Any) -> bool:
+    if isinstance(read, SavedModel):
+        return any(map(_holds_a_graph, read.meta_graphs))
+    nodes = getattr(read, "graph_def", read).node
+    return bool(nodes) and all(node.op for node in nodes)
+
+
+def _tagged(
+    file: Path, graphs: Sequence[tf.MetaGraphDef], tags: Sequence[str] | None
+) -> tf.MetaGraphDef:
+    def tags_of(graph: tf.MetaGraphDef) -> set[str]:
+        return set(graph.meta_info_def.tags)
+
+    if not tags:
+        serving = [graph for graph in graphs if tf.saved_model.SERVING in tags_of(graph)]
+        # TensorFlow Hub gives the graph for inference no tag.
+        return min(serving or graphs, key=lambda graph: len(tags_of(graph)))
+    for graph in graphs:
+        if tags_of(graph) == set(tags):
+            return graph
+    known = some_of(
+        [",".join(sorted(tags_of(graph))) or "none" for graph in graphs], separator="; "
+    )
+    raise CheckpointError(f"{file} has no graph with these --tags. Its graphs have: {known}.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from tf1train.graph_import import values
+from tf1train.graph_import import ends, values
 from tf1train.graph_import.branches import conditions
 from tf1train.graph_import.values import Given
 from tf1train.graph_import.wiring import SELECTS, VARIABLES, GraphError, Wiring, attribute
@@ -15,11 +15,29 @@ from tf1train.graph_import.wiring import SELECTS, VARIABLES, GraphError, Wiring,
 _MOST_SETTINGS = 64
 _TRAINING = re.compile(r"(train(ing)?|phase)(_?(mode|phase|flag|ph))?(_\d+)?$", re.I)
 _INFERENCE = re.compile(r"test|tst|eval|infer|valid|predict|deploy|no[nt]?_?train", re.I)
+_TESTING = re.compile(r"(is_?)?(test(ing)?|eval|inference)(_?(mode|phase|flag|ph))?(_\d+)?", re.I)
+
+# Each flag's values, and for each whether the flag's name or its default speaks against it.
+Choices = Mapping[str, Mapping[Any, bool]]
 
 
-def settings(graph: Wiring, nodes: Sequence[tf.NodeDef], stored: Given) -> list[tuple[int, Given]]:
+def choices(graph: Wiring, nodes: Sequence[tf.NodeDef], stored: Given) -> Choices:
+    return dict(_choices(graph, nodes, stored))
+
+
+def is_named_for_a_mode(node: tf.NodeDef) -> bool:
+    name = node.name.rpartition("/")[2]
+    return _type_of(node) == tf.bool and bool(_TRAINING.search(name) or _TESTING.fullmatch(name))
+
+
+def given(graph: Wiring, feed: Mapping[str, str]) -> Given:
+    """The values that the user means for these nodes."""
+    nodes = ((graph[ends.named(graph, name, "feed")], text) for name, text in feed.items())
+    return {node.name: _parsed(node, text) for node, text in nodes}
+
+
+def settings(choices: Choices) -> list[tuple[int, Given]]:
     """Each way to set the flags, after the number of them that it sets against their own word."""
-    choices = dict(_choices(graph, nodes, stored))
     every = list(itertools.islice(itertools.product(*choices.values()), _MOST_SETTINGS + 1))
     if len(every) > _MOST_SETTINGS:
         raise GraphError(f"has many flags. Give their values with --feed: {', '.join(choices)}.")
@@ -28,8 +46,15 @@ def settings(graph: Wiring, nodes: Sequence[tf.NodeDef], stored: Given) -> list[
     return sorted(ranked, key=lambda pair: pair[0])
 
 
-def parsed(node: tf.NodeDef, text: str) -> Any:
-    """The value that the user means for this node."""
+def in_words(setting: Given) -> list[str]:
+    return [f"{name} is {_text(value)}" for name, value in setting.items()]
+
+
+def as_option(setting: Given) -> str:
+    return "--feed=" + ",".join(f"{name}={_text(value)}" for name, value in setting.items())
+
+
+def _parsed(node: tf.NodeDef, text: str) -> Any:
     kind = _type_of(node)
     if not values.is_fed(node):
         raise GraphError(f"takes no single value at {node.name} ({node.op}), for --feed.")
@@ -41,14 +66,6 @@ def parsed(node: tf.NodeDef, text: str) -> Any:
         raise GraphError(f"takes {kind.name} at {node.name}, and --feed has {text!r}.") from None
 
 
-def in_words(setting: Given) -> list[str]:
-    return [f"{name} is {_text(value)}" for name, value in setting.items()]
-
-
-def as_option(setting: Given) -> str:
-    return "--feed=" + ",".join(f"{name}={_text(value)}" for name, value in setting.items())
-
-
 def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
@@ -56,7 +73,6 @@ def _text(value: Any) -> str:
 def _choices(
     graph: Wiring, nodes: Sequence[tf.NodeDef], stored: Given
 ) -> Iterator[tuple[str, Mapping[Any, bool]]]:
-    """Each flag's values, and for each whether the flag's name or its default speaks against it."""
     compared: dict[str, list[tf.NodeDef]] = {}
     for chooser, condition in conditions(nodes).items():
         leaves = values.leaves(graph, [condition])

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,13 +11,12 @@ from tf1train.checkpoints.loading import assign
 from tf1train.graph_import import portability
 from tf1train.graph_import.extraction import Pass
 from tf1train.graph_import.heads import Kind, no_class_scores
+from tf1train.graph_import.importing import Importable, explaining
 from tf1train.graph_import.pixels import Pixels
-from tf1train.graph_import.weights import Keys, take_weights
-from tf1train.graph_import.wiring import GraphError, Wiring, attribute
+from tf1train.graph_import.stored import Stored
+from tf1train.graph_import.wiring import GraphError, attribute
 from tf1train.models.builder import on_any_batch
-from tf1train.runtime import cause_of
 
-_SCOPE = "weights"
 _TOLERANCE = 1e-3
 # Of a batch for the uncut graph, which may have been made for eight GPUs.
 _MOST_PROBED_VALUES = 2**22
@@ -26,14 +25,12 @@ _MOST_PROBED_VALUES = 2**22
 class Network:
     """Making one runs the graph on a few made-up pictures, to learn what it can do."""
 
-    def __init__(
-        self, found: Pass, pixels: Pixels, keys: Keys, stored: Mapping[str, np.ndarray]
-    ) -> None:
-        self.pixels, self._cut = pixels, _Function(found, pixels, keys, stored)
+    def __init__(self, found: Pass, pixels: Pixels, stored: Stored) -> None:
+        self.pixels, self._cut = pixels, _Function(found, pixels, stored)
         self.values = self._cut.values
         portability.put_channels_last(self._cut.graph)
         self._pictures = _made_up_pictures(pixels)
-        self._expected = self._uncut_scores(found.uncut, keys, stored) if found.uncut else None
+        self._expected = self._uncut_scores(found.uncut, stored) if found.uncut else None
         # None if it takes any number of pictures at once.
         self.largest_batch: int | None = None
         self._fit_the_batch()
@@ -123,12 +120,10 @@ class Network:
             )
         return scores.reshape(count, -1).astype(np.float32)
 
-    def _uncut_scores(
-        self, uncut: Pass, keys: Keys, stored: Mapping[str, np.ndarray]
-    ) -> np.ndarray | None:
+    def _uncut_scores(self, uncut: Pass, stored: Stored) -> np.ndarray | None:
         """What the graph as it was saved gives for the first picture, if it can run here."""
         with contextlib.suppress(GraphError):
-            function = _Function(uncut, self.pixels, keys, stored)
+            function = _Function(uncut, self.pixels, stored)
             splits = (attribute(node, "num_split").i for node in uncut.graph.nodes.values())
             count = function.batch or max(*splits, 1)
             if count * math.prod(self.pixels.shape) <= _MOST_PROBED_VALUES:
@@ -140,14 +135,10 @@ class Network:
 class _Function:
     """A pass with its weights taken out, to be imported any number of times."""
 
-    def __init__(
-        self, found: Pass, pixels: Pixels, keys: Keys, stored: Mapping[str, np.ndarray]
-    ) -> None:
-        self.graph, self.output = Wiring(found.graph.graph_def), found.output
+    def __init__(self, found: Pass, pixels: Pixels, stored: Stored) -> None:
+        self._part = Importable(found.graph, stored)
+        self.graph, self.values, self.output = self._part.graph, self._part.values, found.output
         self._images, self._pixels = found.images, pixels
-        self._weights = take_weights(self.graph, keys, stored)
-        self.values = {f"{_SCOPE}/{name}": value for name, value in self._weights.items()}
-        portability.drop_placement(self.graph)
         declared = 1 if pixels.layout == "HWC" else (found.shape or [None])[0]
         self.batch = declared or portability.hard_coded_batch(self.graph, found.images)
 
@@ -155,7 +146,7 @@ class _Function:
         return self._import(images, [self.output])[0]
 
     def run(self, batches: Sequence[np.ndarray], size: int | None) -> list[np.ndarray]:
-        with _explaining(), tf.Graph().as_default():
+        with explaining(), tf.Graph().as_default():
             images = tf.placeholder(tf.float32, [size, *self._pixels.shape])
             scores = self(images)
             with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as sess:
@@ -165,20 +156,14 @@ class _Function:
     def free_the_batch(self) -> None:
         reshapes = [node for node in self.graph.nodes.values() if node.op == "Reshape"]
         names = [name for node in reshapes for name in (node.input[0], f"{node.name}:0")]
-        with _explaining(), tf.Graph().as_default():
+        with explaining(), tf.Graph().as_default():
             images = tf.placeholder(tf.float32, [self.batch, *self._pixels.shape])
             tensors = self._import(images, [*names, self.output])
         shapes = {name: tensor.shape for name, tensor in zip(names, tensors, strict=False)}
         portability.free_the_batch(self.graph, shapes)
 
     def _import(self, images: tf.Tensor, wanted: list[str]) -> list[tf.Tensor]:
-        given = {self._images: self._pixels.arrange(images)}
-        with tf.variable_scope(_SCOPE, reuse=tf.AUTO_REUSE, use_resource=True):
-            for name, value in self._weights.items():
-                variable = tf.get_variable(name, value.shape, value.dtype, tf.zeros_initializer())
-                by_handle = self.graph[name].attr["dtype"].type == tf.resource
-                given[f"{name}:0"] = variable.handle if by_handle else variable.read_value()
-        return list(tf.import_graph_def(self.graph.graph_def, given, wanted, name="network"))
+        return self._part.build({self._images: self._pixels.arrange(images)}, wanted)
 
 
 def _made_up_pictures(pixels: Pixels) -> np.ndarray:
@@ -197,11 +182,3 @@ def _are_close(row: np.ndarray, other: np.ndarray) -> bool:
 
 def are_probabilities(rows: np.ndarray) -> bool:
     return bool(np.allclose([rows.sum(1), abs(rows).sum(1)], 1, 0, _TOLERANCE))
-
-
-@contextlib.contextmanager
-def _explaining() -> Iterator[None]:
-    try:
-        yield
-    except (tf.errors.OpError, ValueError, TypeError) as error:
-        raise GraphError(f"does not run: {cause_of(error)}") from error

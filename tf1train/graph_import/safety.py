@@ -9,19 +9,23 @@ import tensorflow.compat.v1 as tf
 from tf1train.graph_import.wiring import GraphError, Wiring, attribute, definition_of
 
 _PYTHON = re.compile(r".*PyFunc.*")
-# These reach the outside with no text as an operand.
+# These reach the outside with no path as an operand.
 _OUTSIDE = re.compile(
-    r"_.*|Debug(?!Gradient).*|Xla.*|.*(Dataset|Iterator|Reader|Summary|Send|Recv).*"
+    r"_.*|Debug(?!Gradient).*|Xla.*|.*(Dataset|Iterator|Reader|Summary|Send|Recv|Proto).*"
     r"|ImmutableConst|Abort"
 )
-# Text may pass through these, but no path can be opened by them.
+# These take text, but never as a path. The first tables and arrays had text as their handles.
 _HANDLES_TEXT = re.compile(
-    r"Assert|Print|StringFormat|(Not)?Equal|(Ref)?(Identity|Switch|Merge|Enter)|(Stateless)?If"
+    r"String\w+|(Static)?Regex\w+|Substr|ReduceJoin|UnsortedSegmentJoin|Unicode\w+|Fingerprint"
+    r"|Decode(Jpeg|AndCropJpeg|Png|Gif|Bmp|Image|(Padded)?Raw|Base64|CSV|Wav|JSONExample)"
+    r"|EncodeBase64|ExtractJpegShape|Parse\w*Example(V2)?|ParseTensor|SparseCrossV2"
+    r"|LookupTable\w+|InitializeTable|TensorArray\w*|Stack\w*"
 )
 _KEEPS_TO_ITSELF = re.compile(
     r"Assert|Print|PrintV2|Variable(V2)?|VarHandleOp|ReadVariableOp|ResourceGather(Nd)?"
     r"|VariableShape|Assign\w*|TensorArray\w*|Stack\w*|Random\w*|TruncatedNormal|Multinomial"
-    r"|If|Case|While|StatefulPartitionedCall|CheckNumerics(V2)?|DisableCopyOnRead"
+    r"|If|Case|While|StatefulPartitionedCall|CheckNumerics(V2)?|DisableCopyOnRead|Empty"
+    r"|(Mutable(Dense)?)?HashTable(OfTensors)?(V2)?|LookupTable\w+|InitializeTable(V2)?"
 )
 
 
@@ -54,16 +58,11 @@ def _problem(node: tf.NodeDef, registry: tf.Graph) -> str | None:
         outside = (
             bool(_OUTSIDE.fullmatch(node.op))
             or (definition.is_stateful and not _KEEPS_TO_ITSELF.fullmatch(node.op))
-            or (_takes_text(node, definition) and not _HANDLES_TEXT.fullmatch(node.op))
+            or (_takes_text(definition) and not _HANDLES_TEXT.fullmatch(node.op))
         )
     return "could read or write files, or other state outside the graph" if outside else None
 
 
-def _takes_text(node: tf.NodeDef, definition: Any) -> bool:
-    defaults = {declared.name: declared.default_value for declared in definition.attr}
-    for argument in definition.input_arg:
-        name = argument.type_attr or argument.type_list_attr
-        value = node.attr[name] if name in node.attr else defaults.get(name, tf.AttrValue())
-        if tf.string.as_datatype_enum in (argument.type, value.type, *value.list.type):
-            return True
-    return False
+def _takes_text(definition: Any) -> bool:
+    """An op that takes values of any type only passes them on, be they text or not."""
+    return any(argument.type == tf.string for argument in definition.input_arg)

@@ -68,13 +68,13 @@ class Scaling:
 
 def shown_scaling(whole: Wiring, found: Pass) -> Scaling | None:
     """At the pass's input. `whole` has the queues and data sets that lead there."""
-    before = _Trace(Wiring(whole.graph_def)).of(found.input)
+    before = _Trace(whole.copy()).of(found.input)
     if before and not before.is_supposed:
         return before
     if found.dtype.is_integer:
         return Scaling()
     start = before or Scaling(is_supposed=True)
-    after = _Trace(Wiring(found.graph.graph_def), {found.images: start})
+    after = _Trace(found.graph.copy(), {found.images: start})
     nodes = ends.before_the_layers(found.graph, [found.graph[found.images]])
     steps = (after.of(f"{node.name}:0") for node in nodes)
     if any(step and step.suits_bytes() for step in steps):

@@ -1,6 +1,6 @@
 """Takes a graph's weights out of it, so that towers and signatures share one copy."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -9,16 +9,33 @@ from tf1train.graph_import.wiring import VARIABLES, GraphError, Wiring, become, 
 
 _LEAST_WEIGHT_BYTES = 1024
 # A checkpoint's name for a variable, and the part of it that a partition holds.
-Keys = Mapping[str, tuple[str, tuple[slice, ...]]]
+Key = tuple[str, tuple[slice, ...]]
+Keys = Mapping[str, Key]
 
 
-def checkpoint_keys(meta: tf.MetaGraphDef) -> Keys:
+def checkpoint_keys(graph: Wiring, saver: tf.train.SaverDef) -> Keys:
     """What the graph's saver restores each variable from. Mostly that is the variable's name."""
-    graph = Wiring(meta.graph_def)
-    if meta.saver_def.restore_op_name not in graph.nodes:
+    if saver.restore_op_name not in graph.nodes:
         return {}
-    restoring = graph.upstream([meta.saver_def.restore_op_name], controls=True)
-    return dict(pair for node in restoring if "Assign" in node.op for pair in _key(graph, node))
+    restoring = graph.upstream([saver.restore_op_name], controls=True)
+    return {
+        graph[node.input[0]].name: key
+        for node in restoring
+        if "Assign" in node.op and (key := restored_key(graph, operands(node)[1]))
+    }
+
+
+def restored_key(graph: Wiring, tensor: str) -> Key | None:
+    """Where a checkpoint has the tensor, if a saver reads it from there."""
+    value = graph.source(tensor, ["Identity"])
+    if graph[value].op != "RestoreV2":
+        return None
+    names, parts = map(graph.constant, operands(graph[value])[1:])
+    if names is None or parts is None:
+        return None
+    # As in "10 4 0,5:-": the whole shape, then each axis's offset and size, or a dash.
+    spans = parts[port(value)].decode().rpartition(" ")[2].split(":")
+    return names[port(value)].decode(), tuple(map(_span, filter(None, spans)))
 
 
 def take_weights(
@@ -30,6 +47,8 @@ def take_weights(
         if node.op in VARIABLES:
             key, part = keys.get(node.name, (node.name, ()))
             weights[node.name] = _stored_value(node, key, part, stored)
+        elif node.op == "Const" and node.name in graph.bulk:
+            weights[node.name] = graph.bulk[node.name]
         elif _is_frozen_weight(node):
             weights[node.name] = tf.make_ndarray(node.attr["value"].tensor)
         elif node.op in ("RefSwitch", "RefMerge", "RefEnter", "RefIdentity"):
@@ -39,17 +58,6 @@ def take_weights(
             kind = handle if node.op == "VarHandleOp" else node.attr["dtype"]
             become(node, "Placeholder", [], dtype=kind)
     return weights
-
-
-def _key(graph: Wiring, assign: tf.NodeDef) -> Iterator[tuple[str, tuple[str, tuple[slice, ...]]]]:
-    value = graph.source(operands(assign)[1], ["Identity"])
-    if graph[value].op == "RestoreV2":
-        names, parts = map(graph.constant, operands(graph[value])[1:])
-        if names is not None and parts is not None:
-            # As in "10 4 0,5:-": the whole shape, then each axis's offset and size, or a dash.
-            spans = parts[port(value)].decode().rpartition(" ")[2].split(":")
-            key = names[port(value)].decode(), tuple(map(_span, filter(None, spans)))
-            yield graph[assign.input[0]].name, key
 
 
 def _span(text: str) -> slice:

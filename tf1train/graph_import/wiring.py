@@ -4,7 +4,7 @@ Importing a graph already runs some of its ops, and fails on any op that has sin
 """
 
 import collections
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -76,13 +76,20 @@ def become(node: tf.NodeDef, op: str, inputs: Iterable[str], **attributes: tf.At
 
 def pass_on(node: tf.NodeDef, tensor: str) -> None:
     kind = attribute(node, "dtype" if "dtype" in node.attr else "T")
-    become(node, "Identity", [tensor], T=kind)
+    waits = node.input[len(operands(node)) :]
+    become(node, "Identity", [tensor, *waits], T=kind)
 
 
 class Wiring:
-    """Tensors are named with their ports, as in `x:0`."""
+    """Tensors are named with their ports, as in `x:0`.
 
-    def __init__(self, graph_def: tf.GraphDef) -> None:
+    `bulk` has the values of large constants whose nodes lack them, so that copies cost little.
+    """
+
+    def __init__(
+        self, graph_def: tf.GraphDef, bulk: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        self.bulk = bulk or {}
         self.graph_def = tf.GraphDef()
         self.graph_def.CopyFrom(graph_def)
         self.nodes = {node.name: node for node in self.graph_def.node}
@@ -95,15 +102,21 @@ class Wiring:
             raise GraphError(f"is incomplete: it has no node {name}.")
         return self.nodes[name]
 
+    def copy(self) -> "Wiring":
+        return Wiring(self.graph_def, self.bulk)
+
     def add(self, name: str, op: str, inputs: Iterable[str], /, **attributes: tf.AttrValue) -> str:
         while name in self.nodes:
             name += "_"
         self.nodes[name] = self.graph_def.node.add(name=name, op=op, input=inputs, attr=attributes)
         return f"{name}:0"
 
+    def add_constant(self, name: str, array: np.ndarray) -> str:
+        value = tf.AttrValue(tensor=tf.make_tensor_proto(array))
+        return self.add(name, "Const", [], value=value, dtype=tf.AttrValue(type=value.tensor.dtype))
+
     def add_integers(self, name: str, values: Iterable[int]) -> str:
-        value = tf.AttrValue(tensor=tf.make_tensor_proto(list(values), tf.int32))
-        return self.add(name, "Const", [], value=value, dtype=tf.AttrValue(type="DT_INT32"))
+        return self.add_constant(name, np.array(list(values), np.int32))
 
     def redirect(self, replacements: dict[str, str]) -> None:
         for node in self.graph_def.node:
@@ -153,7 +166,10 @@ class Wiring:
 
     def constant(self, tensor: str) -> np.ndarray | None:
         node = self[self.source(tensor)]
-        return tf.make_ndarray(node.attr["value"].tensor) if node.op == "Const" else None
+        if node.op != "Const":
+            return None
+        known = self.bulk.get(node.name)
+        return tf.make_ndarray(node.attr["value"].tensor) if known is None else known
 
     def with_called(self, nodes: Iterable[tf.NodeDef]) -> Iterator[tf.NodeDef]:
         """`nodes`, and those of the functions that they call at any depth."""
@@ -202,6 +218,24 @@ def add_body(graph: Wiring, function: str, scope: str, arguments: Sequence[str])
         inputs = [renamed(t) for t in node.input if not (t.startswith("^") and t[1:] in given)]
         graph.add(f"{scope}/{node.name}", node.op, inputs, **node.attr)
     return [renamed(body.ret[result.name]) for result in body.signature.output_arg]
+
+
+def output_types(registry: tf.Graph, graph: Wiring, node: tf.NodeDef) -> list[tf.DType]:
+    function = graph.functions.get(node.op)
+    definition = function.signature if function else definition_of(registry, node.op)
+    if definition is None:
+        raise GraphError(f"has {node.name} ({node.op}), an op that this TensorFlow does not have.")
+    known = {declared.name: declared.default_value for declared in definition.attr} | dict(
+        node.attr
+    )
+    types: list[int] = []
+    for declared in definition.output_arg:
+        if declared.type_list_attr:
+            types += known[declared.type_list_attr].list.type
+        else:
+            count = known[declared.number_attr].i if declared.number_attr else 1
+            types += [declared.type or known[declared.type_attr].type] * count
+    return list(map(tf.as_dtype, types))
 
 
 def _first_port(registry: tf.Graph, node: tf.NodeDef, output: str) -> int:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from tf1train.recipe import commands
 from tf1train.recipe.command_options import (
     EVALUATE_OPTIONS,
     EXPORT_OPTIONS,
+    GRAPH_OPTIONS,
     MODEL_OPTIONS,
     PREDICT_OPTIONS,
     Choice,
@@ -23,6 +24,7 @@ from tf1train.recipe.command_options import (
 from tf1train.recipe.declaring import Declared, checked
 from tf1train.recipe.evaluate import evaluate
 from tf1train.recipe.model.load import Trained
+from tf1train.recipe.model.raw import GraphModel
 from tf1train.recipe.settings import TRAIN_OPTIONS, TrainOptions
 from tf1train.recipe.train import run
 from tf1train.session.signals import Interrupted
@@ -61,6 +63,39 @@ def load_run(
     with _as_a_function():
         choice = checked(Choice.options(), {"ckpt_path": ckpt_path, "checkpoint": checkpoint})
         return Run(Trained(Choice.of(choice)), CommandOptions.of(checked(MODEL_OPTIONS, options)))
+
+
+def load_graph(
+    path: str | os.PathLike[str],
+    inputs: str | Sequence[str] | None = None,
+    outputs: str | Sequence[str] | None = None,
+    *,
+    signature: str | None = None,
+    tags: str | Sequence[str] | None = None,
+    feed: Mapping[str, object] | None = None,
+    moving_averages: bool = False,
+) -> GraphModel:
+    """Reads a checkpoint with its `.meta`, a frozen graph, a SavedModel or a Keras `.h5` file.
+
+    `inputs` and `outputs` name any of its tensors. `feed` has values for flags and other single
+    inputs, which then need no array.
+    """
+    with _as_a_function():
+        keywords = {
+            "input_tensor": _joined(inputs),
+            "output_tensor": _joined(outputs),
+            "signature": signature,
+            "tags": tags,
+            "feed": feed and [f"{name}={value}" for name, value in feed.items()],
+            "moving_averages": moving_averages,
+        }
+        given = {name: value for name, value in keywords.items() if value}
+        trained = Trained(Choice.of(checked(Choice.options(), {"ckpt_path": path})))
+        return GraphModel(trained, CommandOptions.of(checked(GRAPH_OPTIONS, given)))
+
+
+def _joined(names: str | Sequence[str] | None) -> str:
+    return names if isinstance(names, str) else ",".join(map(str, names or ()))
 
 
 class Run:

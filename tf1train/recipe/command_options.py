@@ -30,8 +30,12 @@ class Choice(Group):
 @dataclasses.dataclass(frozen=True)
 class Ends(Group):
     heading = "An old graph's ends (needed only where it leaves a doubt)"
-    input_tensor: str | None = option(None, "The tensor that takes the images.")
-    output_tensor: str | None = option(None, "The logits, or their softmax or sigmoid.")
+    input_tensor: str | None = option(
+        None, "The tensor that takes the images. With --raw, any tensors: A,B."
+    )
+    output_tensor: str | None = option(
+        None, "The logits, or their softmax or sigmoid. With --raw, any tensors: C,D."
+    )
     feed: tuple[str, ...] = option(
         None,
         "Values for its flags and other single inputs, as in mode=eval,temperature=1.",
@@ -45,6 +49,26 @@ class Ends(Group):
     @property
     def fed(self) -> dict[str, str]:
         return dict(pair.split("=", 1) for pair in self.feed or ())
+
+    @property
+    def inputs(self) -> list[str]:
+        return _names_in(self.input_tensor)
+
+    @property
+    def outputs(self) -> list[str]:
+        return _names_in(self.output_tensor)
+
+
+def _names_in(text: str | None) -> list[str]:
+    names = (name.strip() for name in (text or "").split(","))
+    return list(filter(None, names))
+
+
+@dataclasses.dataclass(frozen=True)
+class Served(Group):
+    heading = "A SavedModel that holds several functions (with --raw)"
+    signature: str | None = option(None, "Which signature. By default serving_default.")
+    tags: tuple[str, ...] = option(None, "Which graph, as in serve,gpu. By default serve.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,6 +154,7 @@ class CommandOptions(Bundle):
     input: Input
     changes: Changes
     ends: Ends
+    served: Served
     averages: Averages
     labels: Labels
     data: Data
@@ -151,6 +176,8 @@ MODEL_OPTIONS = {
     **Averages.options(),
     **Labels.options(),
 }
+# These choose the function of any stored model.
+GRAPH_OPTIONS = {**Ends.options(), **Served.options(), **Averages.options("moving_averages")}
 _RUNNING = {**Schedule.options("batch_size"), **Model.options("data_format")}
 _DEVICES = Devices.options("num_gpus", "device", "gpu_memory_fraction")
 EVALUATE_OPTIONS = {**Results.options(), **MODEL_OPTIONS, **SOURCE_OPTIONS, **_RUNNING, **_DEVICES}

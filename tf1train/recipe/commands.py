@@ -118,9 +118,9 @@ def describe_checkpoint(path: str, options: CommandOptions) -> dict[str, Any]:
         facts["moving_averages"] = averages
     has_graph = whole or (prefix and places.graph_beside(prefix))
     if whole:
-        from tf1train.graph_import.files import read_meta_graph
+        from tf1train.graph_import.files import read_graph
 
-        read_meta_graph(whole)  # Nothing else shows that the file is sound.
+        read_graph(whole)  # Nothing else shows that the file is sound.
     if has_graph and (graph := _describe_graph(path, options)):
         facts["graph"] = graph
     return facts

@@ -1,44 +1,39 @@
 """Models that come from a graph file: one that a run stored, or one that an old job left."""
 
-import contextlib
 import dataclasses
 import functools
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorflow.compat.v1 as tf
-
 from tf1train.checkpoints.stored_graphs import IMAGES, LOGITS
 from tf1train.data.preprocessing import Preprocessing
-from tf1train.errors import CheckpointError, OptionError
+from tf1train.errors import OptionError
 from tf1train.graph_import import modes
 from tf1train.graph_import.extraction import Pass, Search, pass_between
-from tf1train.graph_import.files import damaged, is_malformed, read_meta_graph
 from tf1train.graph_import.flags import in_words
 from tf1train.graph_import.network import Network
 from tf1train.graph_import.pixels import pixels_of
 from tf1train.graph_import.scaling import Scaling, shown_scaling
 from tf1train.graph_import.statistics import never_updated
-from tf1train.graph_import.weights import Keys, checkpoint_keys
+from tf1train.graph_import.stored import Stored
 from tf1train.graph_import.wiring import VARIABLES, GraphError
 from tf1train.io.text import printable
 from tf1train.recipe.command_options import Ends
 from tf1train.recipe.model.load import Arrays
 from tf1train.recipe.pixel_scale import rescaled_as, scaled_as
 from tf1train.recipe.settings import Input
-from tf1train.runtime import cause_of
 from tf1train.serving.saved_model import DESCRIPTION, PREPROCESSED
 
 logger = logging.getLogger(__name__)
 
 
 def stored_network(file: Path, values: Arrays, shape: tuple[int, int, int]) -> Network:
-    meta = read_meta_graph(file)
-    with _naming(file, meta):
-        found = pass_between(meta.graph_def, f"{IMAGES}:0", f"{LOGITS}:0")
+    stored = Stored.read(file, values)
+    with stored.naming():
+        found = pass_between(stored.graph, f"{IMAGES}:0", f"{LOGITS}:0")
         pixels = pixels_of(found, None, None)
         if pixels.shape != shape:
             sides = "×".join(map(str, pixels.shape))
@@ -46,7 +41,7 @@ def stored_network(file: Path, values: Arrays, shape: tuple[int, int, int]) -> N
         for node, deed in modes.training_ops(found.graph, list(found.graph.nodes.values())):
             logger.warning("This model stays in training mode: %s %s.", printable(node.name), deed)
             break
-        return Network(found, pixels, checkpoint_keys(meta), values)
+        return Network(found, pixels, stored)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,16 +56,15 @@ class OldGraph:
     stale_variance: str | None
 
     @classmethod
-    def open(cls, file: Path, values: Arrays, ends: Ends, wanted: Input) -> "OldGraph":
-        meta = read_meta_graph(file)
+    def open(cls, stored: Stored, ends: Ends, wanted: Input) -> "OldGraph":
+        meta = stored.meta
         notes = meta.collection_def[DESCRIPTION].bytes_list.value
         is_export = bool(notes) and not ends.are_given
         if is_export:
             served = meta.signature_def[PREPROCESSED]
             ends = Ends(served.inputs["images"].name, served.outputs["probabilities"].name)
-        with _naming(file, meta):
-            keys = checkpoint_keys(meta)
-            search = Search(meta, ends.input_tensor, ends.fed, values)
+        with stored.naming():
+            search = Search(stored, ends.input_tensor, ends.fed)
             opened, errors = [], []
             for found in search.passes(ends.output_tensor):
                 # At a tensor that the user names, the user's word on its scale holds.
@@ -78,7 +72,7 @@ class OldGraph:
                 is_open = found.dtype.is_floating and is_said
                 scaling = None if is_open else shown_scaling(search.graph, found)
                 try:
-                    opened.append((found, _network(found, scaling, wanted, keys, values), scaling))
+                    opened.append((found, _network(found, scaling, wanted, stored), scaling))
                 except GraphError as error:
                     errors.append(error)
             if not opened:
@@ -86,9 +80,11 @@ class OldGraph:
             found, network, scaling = opened[0]
             if not all(network.agrees_with(other) for _, other, _ in opened[1:]):
                 raise search.doubt_between([rival for rival, _, _ in opened])
-            stale = None if is_export else never_updated(search.graph, found, keys, values)
+            stale = None
+            if not is_export:
+                stale = never_updated(search.graph, found.graph, found.averages, stored)
         names = (name for name, node in found.graph.nodes.items() if node.op in VARIABLES)
-        variables = frozenset(keys.get(name, (name,))[0] for name in names)
+        variables = frozenset(stored.keys.get(name, (name,))[0] for name in names)
         description = json.loads(notes[0]) if is_export else {}
         return cls(found, network, description, scaling, variables, stale)
 
@@ -142,15 +138,13 @@ class OldGraph:
         return shown
 
 
-def _network(
-    found: Pass, scaling: Scaling | None, wanted: Input, keys: Keys, values: Arrays
-) -> Network:
+def _network(found: Pass, scaling: Scaling | None, wanted: Input, stored: Stored) -> Network:
     pixels = pixels_of(found, wanted.image_size, wanted.channels)
     if scaling:
         pixels = dataclasses.replace(
             pixels, reverses_channels=scaling.reverses_channels, standardises=scaling.standardises
         )
-    network = Network(found, pixels, keys, values)
+    network = Network(found, pixels, stored)
     if network.mixes_examples:
         raise GraphError(
             "is in training mode: a picture's scores depend on the others in its batch. "
@@ -162,16 +156,3 @@ def _network(
             "otherwise than the whole. Name other ends with --input_tensor and --output_tensor."
         )
     return network
-
-
-@contextlib.contextmanager
-def _naming(file: Path, meta: tf.MetaGraphDef) -> Iterator[None]:
-    try:
-        yield
-    except GraphError as error:
-        raise CheckpointError(f"{file} {error}", file=file, cause=f"it {error}") from error
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
-        if is_malformed(meta.graph_def):
-            raise damaged(file, "a node lacks an operand") from error
-        cause = f"tf1train cannot follow its graph ({cause_of(error)})"
-        raise CheckpointError(f"{file}: {cause}.", file=file, cause=cause) from error

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     import tensorflow.compat.v1 as tf
 
     from tf1train.graph_import.network import Network
+    from tf1train.graph_import.stored import Stored
     from tf1train.recipe.model.from_graph import OldGraph
 
 logger = logging.getLogger(__name__)
@@ -114,6 +115,7 @@ class Trained:
         is_foreign = self._whole or _has_foreign_config(self.folder)
         self.config = None if is_foreign else read_config(self.folder)
         self._old_graphs: dict[object, OldGraph] = {}
+        self._stored: dict[object, Stored] = {}
         self._networks: dict[object, Network] = {}
         self._said: set[str] = set()
 
@@ -176,9 +178,26 @@ class Trained:
         sizes = (wanted.image_size, wanted.channels, ends.input_tensor and wanted.says_the_scale)
         key = (ends, sizes, options.weights.scope_map, options.averages.moving_averages)
         if key not in self._old_graphs:
-            self._old_graphs[key] = graph = OldGraph.open(file, values, ends, wanted)
+            self._old_graphs[key] = graph = OldGraph.open(self.stored(options), ends, wanted)
             logger.info("Graph: %s, from %s.", printable(file.name), graph.summary())
         return self._old_graphs[key]
+
+    def stored(self, options: CommandOptions) -> "Stored":
+        """The graph with its values, from a file of any kind."""
+        if not (file := self._whole or places.graph_beside(self.prefix)):
+            advice = (
+                "Export it, and name the export." if self.config else "Its program must write one."
+            )
+            raise CheckpointError(
+                f"{self.prefix} has no graph: no .meta file is beside it. {advice}"
+            )
+        values, tags = self._values(options), options.served.tags
+        from tf1train.graph_import.stored import Stored
+
+        key = (tags, options.weights.scope_map, options.averages.moving_averages)
+        if key not in self._stored:
+            self._stored[key] = Stored.read(file, values, tags)
+        return self._stored[key]
 
     def inputs(self, options: CommandOptions) -> Iterator[str | Path]:
         for folder in (self.folder, places.variables_beside(self.prefix).parent):

@@ -16,7 +16,7 @@ from tf1train.graph import bookkeeping, dataflow, tower_context
 from tf1train.graph_import import modes
 from tf1train.graph_import.ends import WEIGHTED
 from tf1train.graph_import.extraction import pass_between
-from tf1train.graph_import.files import read_meta_graph
+from tf1train.graph_import.files import read_graph
 from tf1train.graph_import.wiring import GraphError, Wiring
 from tf1train.ops.sampler import stock_ops_only
 from tf1train.recipe.model import user_checks
@@ -125,13 +125,11 @@ class OwnModel:
 
     def is_stored_in(self, file: Path) -> bool:
         """Whether that graph has the nodes of its inference pass."""
-        return user_checks.have_the_same_nodes(
-            self.stored.graph_def, read_meta_graph(file).graph_def
-        )
+        return user_checks.have_the_same_nodes(self.stored.graph_def, read_graph(file)[0])
 
     def warn_of_its_graph(self) -> None:
         try:
-            pass_between(self.stored.graph_def, f"{IMAGES}:0", f"{LOGITS}:0")
+            pass_between(Wiring(self.stored.graph_def), f"{IMAGES}:0", f"{LOGITS}:0")
         except GraphError as error:
             logger.warning(
                 "`test`, `predict` and `export` will need --model again. The run's graph %s", error

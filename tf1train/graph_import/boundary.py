@@ -1,0 +1,198 @@
+"""A graph's inputs and outputs, and their names, where nobody says which tensors to take."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from tf1train.graph_import import ends, values
+from tf1train.graph_import.heads import forward_nodes
+from tf1train.graph_import.stored import Stored
+from tf1train.graph_import.wiring import (
+    SWITCHES,
+    VARIABLES,
+    GraphError,
+    Wiring,
+    node_name,
+    operands,
+    output_types,
+    with_port,
+)
+from tf1train.io.text import some_of
+
+_ENTRIES = re.compile(r"Placeholder(V2)?|QueueDequeue\w*|IteratorGetNext\w*|(Map)?Unstage\w*")
+_MEASURES = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike")
+# What these give is no result: a handle, an update, a summary, or a part of a loop.
+_NO_RESULT = re.compile(
+    r"Placeholder\w*|(Ref)?(Switch|Enter|NextIteration)|TensorArray(V\d|Write\w*|Scatter\w*)?"
+    r"|Assign\w*|Scatter(Add|Sub|Update)|\w*Apply\w+|Restore\w*|ShardedFilename|\w*Summary\w*"
+)
+_IN_A_LOSS = re.compile(r"loss|entropy|xent", re.I)
+_BEFORE_A_LOSS = ("ArgMax", "Reshape", "Cast", "ClipByValue", "Minimum", "Maximum")
+_LAYERS = re.compile(rf"{ends.WEIGHTED.pattern}|Conv3D|(Block)?LSTM\w*")
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """Tensors by the names that the model gives them."""
+
+    inputs: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    outputs: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+def signatures_of(stored: Stored) -> list[str]:
+    """TensorFlow's own start with two underscores."""
+    return sorted(name for name in stored.meta.signature_def if not name.startswith("__"))
+
+
+def default_signature(stored: Stored) -> str | None:
+    names = signatures_of(stored)
+    if tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY in names:
+        return str(tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY)
+    return names[0] if len(names) == 1 else None
+
+
+def signature_of(stored: Stored, name: str) -> Signature:
+    if name not in (names := signatures_of(stored)):
+        others = f" It has {some_of(names)}." if names else ""
+        raise GraphError(f"has no signature {name!r}.{others}")
+    found = stored.meta.signature_def[name]
+    return Signature(dict(_tensors(found.inputs)), dict(_tensors(found.outputs)))
+
+
+def short(tensor: str) -> str:
+    return tensor.removesuffix(":0")
+
+
+def is_entry(node: tf.NodeDef) -> bool:
+    """Whether values come into the graph here, from a feed or from an input pipeline."""
+    return bool(_ENTRIES.fullmatch(node.op))
+
+
+def entries(graph: Wiring, outputs: Sequence[str]) -> list[str]:
+    """The tensors that must be fed for `outputs`, in the graph's order."""
+    needed = graph.upstream(outputs, stop=is_entry)
+    used = [*outputs, *(t for node in needed if not is_entry(node) for t in operands(node))]
+    places = {name: place for place, name in enumerate(graph.nodes)}
+    found = {tensor for tensor in used if is_entry(graph[tensor])}
+    return sorted(found, key=lambda tensor: (places[node_name(tensor)], tensor))
+
+
+def stand_ins(graph: Wiring, outputs: Sequence[str]) -> list[str]:
+    """Where a graph without placeholders was fed: over a default, or over a stored picture."""
+    found = []
+    for node in reversed(graph.upstream(outputs)):
+        if node.op == "PlaceholderWithDefault":
+            found.append(f"{node.name}:0")
+        elif node.op.startswith("Decode") and graph[node.input[0]].op == "Const":
+            found.append(node.input[0])
+    firsts = (t for t in found if len(graph.upstream([t], stop=lambda n: n.op == "Const")) <= 2)
+    return list(firsts) or found[:1]
+
+
+def unread(graph: Wiring) -> list[str]:
+    """The tensors that nothing reads. Those of a training graph are the network's, not the loss."""
+    forward = forward_nodes(graph)
+    results = [node for node in forward if _may_be_a_result(graph, node)]
+    if any(node.op in VARIABLES for node in forward):
+        found = _of_a_program(graph, forward, results)
+    else:
+        awaited = {node_name(tensor) for node in forward for tensor in node.input}
+        found = [node for node in results if node.name not in awaited]
+    fed = graph.downstream(n for n in forward if is_entry(n) or n.op == "PlaceholderWithDefault")
+    found = [node for node in found if node.name in fed] or found
+    registry = tf.Graph()
+    return [
+        f"{node.name}:{place}"
+        for node in found
+        for place, kind in enumerate(output_types(registry, graph, node))
+        if kind not in (tf.resource, tf.variant) and not (place and _has_one_result(node))
+    ]
+
+
+def _tensors(infos: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """A sparse tensor is three, and a ragged one is its values and its splits."""
+    for name, info in sorted(infos.items()):
+        if info.HasField("coo_sparse"):
+            for part in ("indices", "values", "dense_shape"):
+                yield f"{name}/{part}", with_port(getattr(info.coo_sparse, f"{part}_tensor_name"))
+        elif info.HasField("composite_tensor"):
+            parts = enumerate(info.composite_tensor.components)
+            yield from _tensors({f"{name}/{place}": part for place, part in parts})
+        else:
+            yield name, with_port(info.name)
+
+
+def _has_one_result(node: tf.NodeDef) -> bool:
+    """Its other outputs serve its gradient."""
+    return node.op.startswith(("FusedBatchNorm", "Merge"))
+
+
+def _may_be_a_result(graph: Wiring, node: tf.NodeDef) -> bool:
+    if _NO_RESULT.fullmatch(node.op) or is_entry(node) or not operands(node):
+        return False
+    origin = graph[graph.source(f"{node.name}:0")]
+    if node.op == "Identity" and node.name.rpartition("/")[2] == "pred_id":
+        return False
+    return origin.op not in (*SWITCHES, *VARIABLES)
+
+
+def _of_a_program(
+    graph: Wiring, forward: Sequence[tf.NodeDef], results: Sequence[tf.NodeDef]
+) -> list[tf.NodeDef]:
+    """A graph that was never pruned is full of loose ends, and may go on to a loss."""
+    sources = list(filter(is_entry, forward))
+    sources = sources or [node for node in forward if node.op == "PlaceholderWithDefault"]
+    data = [node for node in sources if ends.shape_of(graph, f"{node.name}:0") != []] or sources
+    valued = graph.downstream(data, lambda node: node.op not in _MEASURES)
+    useful = {node.name for node in results} & valued
+    layers = [node for node in forward if _LAYERS.fullmatch(node.op) and node.name in valued]
+    trains = len(forward) < len(graph.nodes)
+    if trains and layers:
+        useful -= _of_the_loss(graph, forward, layers)
+    updates = [node for node in forward if node.op.startswith("Assign")]
+    useful -= graph.downstream(updates)
+    inner = graph.upstream(tensor for name in useful for tensor in graph[name].input)
+    unread = useful - {node.name for node in inner}
+    found = [node for node in forward if node.name in unread]
+    statistics = {node.name for node in graph.upstream(t for n in updates for t in operands(n))}
+    computed = graph.downstream(layers, lambda node: node.op not in _MEASURES) if layers else unread
+    # Statistics of the batch, the last state of a loop and the like are seldom what is meant.
+    main = [n for n in found if n.name in computed - statistics and not n.op.endswith("Exit")]
+    return main or found
+
+
+def _of_the_loss(
+    graph: Wiring, forward: Sequence[tf.NodeDef], layers: Sequence[tf.NodeDef]
+) -> set[str]:
+    """The nodes after the last layers that read labels, or only serve those that do."""
+    before = graph.upstream(node.name for node in layers)
+    network = {tensor for node in before for tensor in operands(node)}
+    inside = {node.name for node in before}
+    later = [node for node in forward if node.name not in inside]
+
+    def is_a_label(tensor: str) -> bool:
+        node = graph[tensor]
+        is_single = values.is_fed(node) and ends.shape_of(graph, tensor) == []
+        return is_entry(node) and tensor not in network and not is_single
+
+    starts = [
+        node
+        for node in later
+        if any(map(is_a_label, operands(node)))
+        or node.op == "Log"
+        or _IN_A_LOSS.search(node.name)
+        or ends.shape_of(graph, f"{node.name}:0") == []
+    ]
+    computed = graph.downstream(layers, lambda node: node.op not in _MEASURES)
+    starts = [n for n in starts if n.name in computed or any(map(is_a_label, operands(n)))]
+    loss = graph.downstream(starts, lambda node: node.name not in inside)
+    consumers = graph.consumers()
+    # An arg max that only counts the right answers, or a reshape on the way to the loss.
+    for node in reversed(later):
+        users = [user.name for user in consumers[node.name] if user.op not in _MEASURES]
+        if node.op in _BEFORE_A_LOSS and users and loss.issuperset(users):
+            loss.add(node.name)
+    return loss
