@@ -12,6 +12,8 @@ import shlex
 import sys
 from collections.abc import Iterator
 
+# Set to 1, it allows TF32 where `keep_float32` would turn it off.
+TF32 = "TF1TRAIN_TF32"
 # Parameters of glibc's mallopt.
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX, _ARENA_MAX = -1, -2, -4, -8
 _KERAS_HOOK = "keras.src.optimizers"
@@ -41,6 +43,19 @@ def tune_process() -> None:
     # TensorFlow leaves oneDNN off on AVX2 processors, where it is much the faster choice.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     _keep_freed_memory()
+
+
+def keep_float32() -> bool:
+    """Turns TF32 off in cuBLAS and cuDNN, also for child processes. False if the user wants it."""
+    if os.environ.get(TF32) == "1":
+        return False
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+    return True
+
+
+def allow_tf32() -> None:
+    os.environ[TF32] = "1"
+    os.environ.pop("NVIDIA_TF32_OVERRIDE", None)
 
 
 @contextlib.contextmanager

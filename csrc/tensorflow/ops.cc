@@ -1,4 +1,5 @@
 // All ops are one unit, because TensorFlow's headers take most of the build time.
+#include "tensorflow/bad_indices.h"
 #include "tensorflow/batch_norm_ops.h"
 #include "tensorflow/gate_ops.h"
 #include "tensorflow/layout_ops.h"

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tf1train import runtime
 from tf1train.cli.flags import JSON, Flags, Line
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.errors import OptionError
@@ -34,6 +35,7 @@ def _train(line: Line) -> None:
 
 
 def _test(line: Line) -> None:
+    runtime.keep_float32()
     options = CommandOptions.of(line.given)
     trained = Trained(options.choice, line.flag_files)
     figures = evaluate(trained, options, owns_process=True)
@@ -42,6 +44,7 @@ def _test(line: Line) -> None:
 
 
 def _predict(line: Line) -> None:
+    runtime.keep_float32()
     if line.arguments and not line.ckpt_path and looks_like_model(line.arguments[0]):
         line.given["ckpt_path"] = line.arguments.pop(0)
     if not line.arguments:

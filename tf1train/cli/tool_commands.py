@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tf1train
-from tf1train import native
+from tf1train import native, runtime
 from tf1train.cli.flags import Flags, Line
 from tf1train.compat import extra
 from tf1train.compat.project import launching, python_line
@@ -27,6 +27,7 @@ class _Running(Group):
     check: bool = option(False, "Run none of it, and list the missing packages and names.")
     python2: bool = option(False, "Read the program's own files as Python 2.")
     stock_kernels: bool = option(False, "On the CPU, use TensorFlow's kernels instead of ours.")
+    tf32: bool = option(False, "Let a GPU round float32 products to TF32, which is faster.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +55,9 @@ def _run(line: Line) -> int:
         return _check(program)
     if line.stock_kernels:
         os.environ[native.CHOICE] = native.STOCK
+    if line.tf32:
+        runtime.allow_tf32()
+    runtime.keep_float32()
     return launching.launch(line.arguments)
 
 

@@ -8,6 +8,7 @@
 #include "tensorflow/pass/batch_norm.h"
 #include "tensorflow/pass/gates.h"
 #include "tensorflow/pass/layout.h"
+#include "tensorflow/pass/nccl.h"
 #include "tensorflow/pass/onednn.h"
 #include "tensorflow/pass/pruning.h"
 #include "tensorflow/pass/resizing.h"

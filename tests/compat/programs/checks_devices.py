@@ -12,7 +12,7 @@ import tensorflow as tf
 from observing import assign_by_name, noise
 from tensorflow.python.eager import context
 
-from tf1train.compat.repairs import devices
+from tf1train.compat.repairs import devices, placement
 from tf1train.native import kernels
 
 LAST, FIRST = "channels_last", "channels_first"
@@ -26,7 +26,7 @@ def executed(sess, fetches, feeds=None):
 
 
 def check_gpus_become_logical_cpus_with_one_line():
-    devices._announce.cache_clear()
+    placement._announce.cache_clear()
     x, towers = tf.placeholder(tf.float32), []
     with contextlib.redirect_stderr(io.StringIO()) as said, tf.Session() as sess:
         for number in (0, 3, 9):
@@ -63,14 +63,10 @@ def check_nccl_sums_on_the_cpu():
         assert sess.run(tf.contrib.nccl.all_sum(parts)) == [5, 5]
 
 
-def check_with_gpus_nothing_is_changed():
-    """Only the answer to "are there GPUs?" is pretended, so the session finds none."""
-    with mock.patch.object(devices, "has_gpus", lambda: True):
-        with tf.device("/gpu:1"):
-            y = tf.nn.conv2d(tf.ones([1, 2, 4, 4]), tf.ones([3, 3, 2, 2]), 1, "SAME", True, "NCHW")
-        assert (y.op.type, y.op.get_attr("data_format")) == ("Conv2D", b"NCHW")
-        with tf.Session() as sess, np.testing.assert_raises_regex(tf.OpError, "GPU:1"):
-            sess.run(y)
+def check_for_a_gpu_channels_first_stays():
+    with mock.patch.object(devices, "has_gpus", lambda: True), without_the_library():
+        y = tf.nn.conv2d(tf.ones([1, 2, 4, 4]), tf.ones([3, 3, 2, 2]), 1, "SAME", True, "NCHW")
+    assert (y.op.type, y.op.get_attr("data_format")) == ("Conv2D", b"NCHW")
 
 
 def check_building_opens_no_gpu_that_is_yet_to_be_chosen():

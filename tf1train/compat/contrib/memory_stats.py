@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import device_lib
 
-from tf1train.compat.repairs.devices import has_gpus
+from tf1train.compat.repairs.devices import has_gpus, opening_config
 
 
 def BytesInUse() -> tf.Tensor:
@@ -45,7 +45,8 @@ def _usage(gpu: int) -> dict[str, int]:
 
 
 def _limit(gpu: int) -> int:
-    gpus = [device for device in device_lib.list_local_devices() if device.device_type == "GPU"]
+    listed = device_lib.list_local_devices(opening_config())
+    gpus = [device for device in listed if device.device_type == "GPU"]
     return gpus[gpu].memory_limit
 
 

@@ -27,6 +27,7 @@ _TABLES = (
     "convolutions",
     "devices",
     "repeated_runs",
+    "placement",
     "graph_files",
     "layout",
     "dropped",
@@ -58,6 +59,11 @@ PATCHES: list[Record] = [
     table("tf_slim", ".repairs.slim"),
     table("tensorflow_probability.python.internal.prefer_static", ".repairs.probability"),
 ]
+# Not for a model's file, whose caller decides how the GPUs are opened.
+_FOR_A_PROGRAM = [
+    table("tensorflow", ".repairs.eager_context"),
+    table("tensorflow", ".repairs.device_lists"),
+]
 
 
 def load_tensorflow(registry: Registry) -> None:
@@ -77,8 +83,10 @@ def load_tensorflow(registry: Registry) -> None:
     from tf1train.native import kernels
 
     with runtime.collector_paused():
-        registry.add(PATCHES)
+        registry.add([*PATCHES, *_FOR_A_PROGRAM])
     tf.disable_v2_behavior()
+    if runtime.keep_float32():
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     for name in set(tf.flags.FLAGS).intersection(_NEW_FLAGS) - flags_before:
         delattr(tf.flags.FLAGS, name)
     # A process that only serves, and opens no session, optimises the graphs of those that do.

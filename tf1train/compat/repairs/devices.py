@@ -1,4 +1,4 @@
-"""Runs programs that were written for GPUs on a machine that has none."""
+"""Opens a program's sessions on the devices that this machine has."""
 
 import copy
 import ctypes.util
@@ -6,8 +6,6 @@ import functools
 import importlib.util
 import os
 import sys
-import threading
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -16,18 +14,15 @@ from tensorflow.python.eager import context
 
 from tf1train import runtime
 from tf1train.compat.contrib.towers import build_nccl_all_reduce
-from tf1train.compat.patches import Patch, replaced
+from tf1train.compat.patches import Patch
+from tf1train.compat.repairs import placement
 from tf1train.native import kernels
 from tf1train.runtime import usable_cores
 
-# A session's devices are fixed when it opens, which many programs do before they build the graph.
-LOGICAL_CPUS = 8
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
-_real_device = tf.Operation.device.fget
-_moving = threading.Lock()
-# For each graph, the device that each moved op had asked for.
-_asked_for: weakref.WeakKeyDictionary[tf.Graph, dict[str, str]] = weakref.WeakKeyDictionary()
+# The config of the first session that had GPUs.
+_opening: list[tf.ConfigProto] = []
 
 
 @functools.cache
@@ -44,11 +39,9 @@ def builds_for_cpu() -> bool:
     return not undecided and not has_gpus()
 
 
-def restore(graph: tf.Graph, graph_def: tf.GraphDef) -> None:
-    """Gives the moved ops the devices that they asked for."""
-    if asked_for := _asked_for.get(graph):
-        for node in graph_def.node:
-            node.device = asked_for.get(node.name, node.device)
+def opening_config() -> tf.ConfigProto | None:
+    """That of the session which opened the GPUs, if one has."""
+    return _opening[0] if _opening else None
 
 
 @functools.cache
@@ -62,27 +55,60 @@ def _has_cudnn() -> bool:
     return bool(from_pip or ctypes.util.find_library("cudnn"))
 
 
-def _with_cpu_settings(open_session: Callable[..., None]) -> Callable[..., None]:
+def _with_our_settings(open_session: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(open_session)
-    def open_on_cpus(self: Any, target: Any = "", graph: Any = None, config: Any = None) -> None:
-        if isinstance(config, tf.ConfigProto | None):
-            config = copy.deepcopy(config or context.context().config)
-            if not has_gpus():
-                config.allow_soft_placement = True
-                _spare_threads_for_staging(
-                    config, tf.get_default_graph() if graph is None else graph
-                )
-            # The devices of another process are not known here, nor whether it has our kernels.
-            if not target:
-                kernels.use_native_kernels(config)
-            kernels.use_stock_rewrites(config)
-            if not target and not has_gpus():
-                config.device_count["CPU"] = max(LOGICAL_CPUS, config.device_count["CPU"])
-                config.gpu_options.ClearField("visible_device_list")
-                self._tf1train_ops_sent = 0
+    def open_here(self: Any, target: Any = "", graph: Any = None, config: Any = None) -> None:
+        if not isinstance(config, tf.ConfigProto | None):
+            open_session(self, target, graph, config)  # TensorFlow explains the mistake.
+            return
+        # This lists the devices, so a default config then has the program's choice of them.
+        present = len(tf.config.list_physical_devices("GPU")) if has_gpus() else 0
+        config = copy.deepcopy(config or context.context().config)
+        # For the ops that we cannot move: those in functions, and those that a server runs.
+        config.allow_soft_placement = True
+        # The devices of another process are not known here, nor whether it has our kernels.
+        gpus = present if target else _choose_gpus(config, present)
+        if not gpus:
+            _spare_threads_for_staging(config, tf.get_default_graph() if graph is None else graph)
+        if not target:
+            kernels.use_native_kernels(config)
+            self._tf1train_placement = placement.Placement(gpus)
+            if not gpus:
+                config.device_count["CPU"] = max(placement.LOGICAL_CPUS, config.device_count["CPU"])
+        kernels.use_stock_rewrites(config)
         open_session(self, target, graph, config)
+        if gpus and not target and not _opening:
+            _opening.append(config)
 
-    return open_on_cpus
+    return open_here
+
+
+def _choose_gpus(config: tf.ConfigProto, present: int) -> int:
+    """Fits `visible_device_list` to the machine, and returns how many GPUs the session gets."""
+    options = config.gpu_options
+    most = config.device_count.get("GPU", present)
+    if not present or not most:
+        options.ClearField("visible_device_list")
+        return 0
+    if virtual := options.experimental.virtual_devices:
+        return sum(len(each.memory_limit_mb) or 1 for each in virtual)
+    chosen = present
+    listed = [word.strip() for word in options.visible_device_list.split(",")]
+    # TensorFlow explains a list that is not one of numbers.
+    if all(word.isdecimal() for word in listed):
+        numbers = [int(word) for word in listed]
+        if max(numbers) >= present:
+            numbers = list(dict.fromkeys(number % present for number in numbers))
+            options.visible_device_list = ",".join(map(str, numbers))
+            _announce_list(",".join(listed), options.visible_device_list)
+        chosen = len(numbers)
+    return min(chosen, most) * max(options.experimental.num_virtual_devices_per_gpu, 1)
+
+
+@functools.cache
+def _announce_list(asked_for: str, given: str) -> None:
+    said = f"visible_device_list={asked_for} names a GPU that is not here, so it is now {given}"
+    print(f"tf1train: {said}.", file=sys.stderr)
 
 
 def _spare_threads_for_staging(config: tf.ConfigProto, graph: tf.Graph) -> None:
@@ -93,35 +119,6 @@ def _spare_threads_for_staging(config: tf.ConfigProto, graph: tf.Graph) -> None:
         working = max(config.inter_op_parallelism_threads, 0) or usable_cores()
         config.inter_op_parallelism_threads = working + (waiting + 1) // 2
         config.use_per_session_threads = True
-
-
-def _with_gpu_ops_moved(send_graph: Callable[[Any], None]) -> Callable[[Any], None]:
-    """Ops move only as a session takes them."""
-
-    @functools.wraps(send_graph)
-    def send_moved(self: Any) -> None:
-        if getattr(self, "_tf1train_ops_sent", None) not in (None, self.graph.version):
-            with _moving:
-                version, ops = self.graph.version, self.graph.get_operations()
-                for op in ops[self._tf1train_ops_sent :]:
-                    if _on_cpu(device := _real_device(op)) != device:
-                        _asked_for.setdefault(self.graph, {})[op.name] = device
-                        op._set_device_from_string(_on_cpu(device))
-                        _announce()
-                self._tf1train_ops_sent = version
-        send_graph(self)
-
-    return send_moved
-
-
-def _device_asked_for(op: tf.Operation) -> str:
-    device: str = _real_device(op)
-    if "CPU" in device and _asked_for:
-        asked_for = _asked_for.get(op.graph, {}).get(op.name, device)
-        # Unless the program has given it another since.
-        if _on_cpu(asked_for) == device:
-            return asked_for
-    return device
 
 
 def _without_nccl(all_reduce: Callable[..., Any]) -> Callable[..., Any]:
@@ -135,28 +132,11 @@ def _without_nccl(all_reduce: Callable[..., Any]) -> Callable[..., Any]:
     return reduce_on_cpus
 
 
-@functools.cache
-def _on_cpu(device: str) -> str:
-    spec = tf.DeviceSpec.from_string(device)
-    if spec.device_type != "GPU":
-        return device
-    index = (spec.device_index or 0) % LOGICAL_CPUS
-    return spec.replace(device_type="CPU", device_index=index).to_string()
-
-
-@functools.cache
-def _announce() -> None:
-    print("tf1train: no GPU is visible, so /gpu:N runs on logical CPU devices.", file=sys.stderr)
-
-
-_SESSION = "tensorflow.python.client.session:BaseSession"
 PATCHES = [
-    Patch(f"{_SESSION}.__init__", "Towers need devices, and our kernels.", _with_cpu_settings),
-    Patch(f"{_SESSION}._extend_graph", "There may be no GPU.", _with_gpu_ops_moved),
-    replaced(
-        "tensorflow.python.framework.ops:Operation.device",
-        "A moved op still says where the program put it.",
-        property(_device_asked_for),
+    Patch(
+        "tensorflow.python.client.session:BaseSession.__init__",
+        "Towers need devices, and our kernels.",
+        _with_our_settings,
     ),
     Patch("tensorflow.python.ops.nccl_ops:_apply_all_reduce", "NCCL needs GPUs.", _without_nccl),
 ]

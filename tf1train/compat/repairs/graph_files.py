@@ -11,7 +11,7 @@ from tensorflow.python.framework import meta_graph, op_def_registry
 
 from tf1train.compat.names import read_table
 from tf1train.compat.patches import Patch, replaced
-from tf1train.compat.repairs import contrib_ops, devices, layout
+from tf1train.compat.repairs import contrib_ops, layout, placement
 from tf1train.compat.repairs.op_builders import op_patches
 
 # These new attributes change no result, so they go whatever their value.
@@ -41,7 +41,7 @@ def _as_the_program_built_it(serialize: Callable[..., Any]) -> Callable[..., Any
     @functools.wraps(serialize)
     def serialize_restored(self: tf.Graph, *args: Any, **kwargs: Any) -> Any:
         graph_def, version = serialize(self, *args, **kwargs)
-        devices.restore(self, graph_def)
+        placement.restore(self, graph_def)
         if not self.building_function:
             _drop_what_is_new(graph_def)
         return graph_def, version

@@ -12,7 +12,10 @@ from tf1train.compat.repairs.devices import has_gpus
 def _plain_sums_without_gpus(choose: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def choose_reduction(extended: Any) -> Any:
         chosen = choose(extended)
-        return chosen if has_gpus() else tf.distribute.ReductionToOneDevice()
+        specs = map(tf.DeviceSpec.from_string, extended._devices)
+        needed = max((s.device_index or 0 for s in specs if s.device_type == "GPU"), default=0) + 1
+        has_them = has_gpus() and needed <= len(tf.config.list_logical_devices("GPU"))
+        return chosen if has_them else tf.distribute.ReductionToOneDevice()
 
     return choose_reduction
 
