@@ -94,7 +94,7 @@ def _build(module: pathlib.Path, library: pathlib.Path) -> None:
         raise CompileError("The build needs TensorFlow and pybind11: pip install both first.")
     cuda = _find_cuda()
     shared, for_module = _shared_units(), [_module_unit()]
-    for_library = [*_op_units(tensorflow, cuda), *_convolution_units()]
+    for_library = [*_op_units(tensorflow, cuda), *_convolution_units(), *_update_units()]
     # The slowest come first.
     units = [*for_library, *for_module, *shared]
     with concurrent.futures.ThreadPoolExecutor(toolchain.jobs()) as pool:
@@ -146,6 +146,12 @@ def _convolution_units() -> list[Unit]:
         else:
             units.append(Unit(f"conv/{name}", _host_command("-O2")))
     return units
+
+
+def _update_units() -> list[Unit]:
+    kernels = _kernel_units("updates/kernels.cc", ["avx2", "avx512"])
+    unfused = [Unit(unit.source, [*unit.command, "-ffp-contract=off"]) for unit in kernels]
+    return [*unfused, Unit("updates/updates.cc", _host_command("-O2"))]
 
 
 def _module_unit() -> Unit:

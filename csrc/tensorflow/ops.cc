@@ -7,4 +7,5 @@
 #include "tensorflow/resize_ops.h"
 #include "tensorflow/sampler_ops.h"
 #include "tensorflow/steps/session_executor.h"
+#include "tensorflow/update_ops.h"
 #include "tensorflow/window_ops.h"

@@ -192,6 +192,12 @@ class Graph {
   }
 
   // Those that read any output, or wait for it.
+  std::vector<Node*> followers(const Node& node) {
+    std::vector<Node*> found;
+    for (const Edge& edge : followers_[&node]) found.push_back(edge.follower);
+    return found;
+  }
+
   size_t follower_count(const Node& node) { return followers_[&node].size(); }
 
   bool has_no_follower_but(const Node& node, const Node& follower) {

@@ -13,6 +13,7 @@
 #include "tensorflow/pass/pruning.h"
 #include "tensorflow/pass/resizing.h"
 #include "tensorflow/pass/softmax.h"
+#include "tensorflow/pass/updates.h"
 #include "tensorflow/pass/windows.h"
 
 namespace tf1train::pass {
@@ -38,7 +39,7 @@ bool runs_in_float32_on_cpu(const Node& node) {
 
 bool is_candidate(const Node& node) {
   const bool has_kernel = as_window_op(node) || is_batch_norm(node) || is_batch_norm_grad(node);
-  return (has_kernel || is_resizing(node) || is_onednn_softmax(node)) &&
+  return (has_kernel || is_resizing(node) || is_update(node) || is_onednn_softmax(node)) &&
          runs_in_float32_on_cpu(node);
 }
 
@@ -70,6 +71,7 @@ void swap_in_native_ops(Graph& graph, const std::vector<Node*>& nodes) {
       swap_resizing(graph, *node);
     }
   }
+  swap_updates(graph, nodes);
   // Batch norm has the first claim to a sum or a ReLU.
   for (Node* node : nodes) {
     if (node->op() == "Mul") swap_gate(graph, *node);

@@ -52,8 +52,9 @@ class Rule:
 
 def decayed_and_added(slot: tf.Variable, decay: Any, rows: Any, values: tf.Tensor) -> tf.Tensor:
     """Decays all of a moving average, adds to some rows, and returns those rows."""
+    share = (1 - decay) * values
     with tf.control_dependencies([tf.assign(slot, slot * decay)]):
-        added = tf.scatter_add(slot, rows, (1 - decay) * values)
+        added = tf.scatter_add(slot, rows, share)
     with tf.control_dependencies([added]):
         return tf.gather(added, rows)
 
