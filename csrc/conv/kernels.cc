@@ -1,5 +1,6 @@
 #include "conv/kernels.h"
 
+#include "conv/micro/dots.h"
 #include "conv/micro/normalization.h"
 #include "conv/micro/products.h"
 #include "conv/micro/surveys.h"
@@ -8,7 +9,8 @@
 namespace tf1train::conv {
 
 const Kernels TF1TRAIN_KERNELS = {
-    kStrip,     multiply,       pack,          pack_transposed, add,  //
+    kStrip,     multiply,       multiply_rows,  //
+    pack,       pack_transposed, add,           //
     from_patch, from_tile_grad, from_filter,   to_tile,         to_filter_grad,
     summarize,  mark_nonzero,   meet,          weigh,           //
     moments,    normalize,      sum_gradients, normalize_grad,  //

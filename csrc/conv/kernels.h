@@ -46,6 +46,18 @@ struct Product {
   Lookahead* lookahead = nullptr;
   // Prefetched meanwhile, as far as the size of `panel`.
   const float* next_panel = nullptr;
+  // With these, a panel may be a part of any matrix. Its rows are read in whole vectors.
+  int64_t panel_stride = 0, next_stride = 0;
+  Rows<const float> addend{};  // Added, unless it is null or `adds` is set.
+  bool relu = false;
+};
+
+// Inner products of each row of `left` with each row of `right`. They need no packing.
+struct Dots {
+  Rows<const float> left, right, addend;  // These have no index, and the addend may be null.
+  Rows<float> out;
+  int64_t rows, depth, columns;
+  bool relu;
 };
 
 // Winograd's F(4x4, 3x3): a 6x6 patch gives a 4x4 tile, by way of 36 planes of coefficients.
@@ -105,6 +117,7 @@ struct NormalizationGrad {
 struct Kernels {
   int64_t strip;  // The columns of a register tile.
   void (*multiply)(const Product&);
+  void (*multiply_rows)(const Dots&);
   // Copies rows, and fills each with zeros to a whole line.
   void (*pack)(Rows<const float> from, int64_t rows, int64_t columns, float* to, int64_t stride);
   // Makes a panel whose columns are the rows of `from`.

@@ -4,6 +4,7 @@
 #include "tensorflow/gate_ops.h"
 #include "tensorflow/layout_ops.h"
 #include "tensorflow/pool_ops.h"
+#include "tensorflow/product_ops.h"
 #include "tensorflow/resize_ops.h"
 #include "tensorflow/sampler_ops.h"
 #include "tensorflow/steps/session_executor.h"

@@ -136,10 +136,10 @@ def agree(found, wanted, nudged):
     return abs(found - wanted).max(initial=0) <= allowed
 
 
-def nudge(feeds):
+def nudge(feeds, by=1e-5):
     """Zeros stay zeros, and equal values equal."""
     return {
-        name: value * np.float32(1 + 1e-5) if np.asarray(value).dtype.kind == "f" else value
+        name: value * np.float32(1 + by) if np.asarray(value).dtype.kind == "f" else value
         for name, value in feeds.items()
     }
 
@@ -166,6 +166,10 @@ def test_a_random_graph(seed, control_flow_v1):
             nudged = run_whole(reference, fetches, targets, nudge(feeds))
             run = [run_whole, run_in_parts, run_callable, run_in_parts][compared]
             found = thread.submit(run, ours, fetches, targets, feeds).result(timeout=120)
+            # One nudge may miss the ReLU that the rounding has opened.
+            for by in (-1e-5, 1e-4, -1e-4):
+                if not all(map(agree, found, wanted, nudged)):
+                    nudged = run_whole(reference, fetches, targets, nudge(feeds, by))
             if not all(map(agree, found, wanted, nudged)):
                 # TensorFlow's own passes cancel two transposes of a program even if one is fed.
                 with tf.Session(graph=stock_graph, config=config_for()) as optimised:

@@ -19,16 +19,24 @@ def noise(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def run(fetches, feeds=None, threads=1, native=True):
-    """The values, and how often each type of op is in the graph that ran."""
+def _traced(fetches, feeds, threads=1, native=True):
     config = tf.ConfigProto(device_count={"GPU": 0})
     trace, options = tf.RunMetadata(), tf.RunOptions(output_partition_graphs=True)
     config.intra_op_parallelism_threads = threads
     with tf.Session(config=kernels.use_native_kernels(config) if native else config) as session:
         session.run(tf.global_variables_initializer())
         values = session.run(fetches, feeds, options, trace)
-    ops = collections.Counter(node.op for part in trace.partition_graphs for node in part.node)
-    return values, ops
+    return values, [node for part in trace.partition_graphs for node in part.node]
+
+
+def run(fetches, feeds=None, threads=1, native=True):
+    """The values, and how often each type of op is in the graph that ran."""
+    values, nodes = _traced(fetches, feeds, threads, native)
+    return values, collections.Counter(node.op for node in nodes)
+
+
+def nodes_that_ran(fetches, feeds):
+    return _traced(fetches, feeds)[1]
 
 
 def fed(feeds, value, known=None):

@@ -10,50 +10,97 @@ namespace {
 constexpr int kStripVectors = kWidth == 16 ? 4 : 2;
 constexpr int kStrip = kStripVectors * kWidth;
 
+constexpr int rows_of_tile(int vectors) {
+  return vectors > kStripVectors ? 4 : vectors == kStripVectors ? 6 : 8;
+}
+
+// Fewer floats than a vector has. AMD's processors take dozens of cycles for AVX2's masked store.
+struct FewLanes : Lanes {
+  explicit FewLanes(int64_t count) : Lanes(count), count(count) {}
+
+  TF1TRAIN_INLINE void store(float* to, Floats v) const {
+    if constexpr (kWidth == 16) return Lanes::store(to, v);
+    if (count & 4) {
+      cpu::store(to, cpu::bits_as<cpu::Vec<float, 4>>(v));
+      v = cpu::shuffle(v, v, [](int lane) { return lane ^ 4; }), to += 4;
+    }
+    if (count & 2) {
+      cpu::store(to, cpu::bits_as<double>(v));
+      v = cpu::shuffle(v, v, [](int lane) { return lane ^ 2; }), to += 2;
+    }
+    if (count & 1) *to = v[0];
+  }
+
+  int64_t count;
+};
+
+// A NaN stays.
+template <class V>
+TF1TRAIN_INLINE V rectified(V v) {
+  return v < 0 ? V{} : v;
+}
+
+// Lines that a tile prefetches, one for each step in depth.
+struct Fetches {
+  const float* line;
+  int64_t stride;
+};
+
 template <int kRows, int kVectors>
-TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, int64_t column,
-                                   const float* upcoming) {
-  const int64_t stride = whole_lines(p.columns);
+TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, int64_t column, Fetches fetches) {
+  const int64_t stride = p.panel_stride ? p.panel_stride : whole_lines(p.columns);
   const float* left[kRows];
+  float* out[kRows];
   Floats sums[kRows][kVectors];
   unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
     left[r] = row_of(p.left, row + r);
-    const float* out = row_of(p.out, row + r) + column;
+    out[r] = row_of(p.out, row + r) + column;
     unroll<kVectors>([&](auto v) TF1TRAIN_INLINED {
       sums[r][v] = Floats{};
-      if (v * kWidth % kLine == 0) __builtin_prefetch(out + v * kWidth, 1);
+      if (v * kWidth % kLine == 0) __builtin_prefetch(out[r] + v * kWidth, 1);
     });
   });
   const float* right = p.panel + column;
-  const float* const end = right + p.depth * stride;
   const int64_t* offset = p.offsets;
+  const int64_t* const end = offset + p.depth;
 #pragma GCC unroll 2
   do {
     const int64_t at = *offset++;
     Floats across[kVectors];
     unroll<kVectors>([&](auto v) TF1TRAIN_INLINED { across[v] = load(right + v * kWidth); });
-    __builtin_prefetch(upcoming, 0, 2);
+    __builtin_prefetch(fetches.line, 0, 2);
     unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
       const float factor = left[r][at];
       unroll<kVectors>([&](auto v) TF1TRAIN_INLINED { sums[r][v] += across[v] * factor; });
     });
-    right += stride, upcoming += kLine;
-  } while (right != end);
+    right += stride, fetches.line += fetches.stride;
+  } while (offset != end);
 
   const auto finish = [&](auto last) TF1TRAIN_INLINED {
-    const bool adds = p.adds;
-    unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
-      float* out = row_of(p.out, row + r) + column;
-      const auto put = [&](int v, auto lanes) TF1TRAIN_INLINED {
-        lanes.store(out + v * kWidth,
-                    adds ? sums[r][v] + lanes.load(out + v * kWidth) : sums[r][v]);
-      };
-      unroll<kVectors - 1>([&](auto v) TF1TRAIN_INLINED { put(v, AllLanes{}); });
-      put(kVectors - 1, last);
-    });
+    const auto for_each_sum = [&](auto visit) TF1TRAIN_INLINED {
+      unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
+        unroll<kVectors - 1>([&](auto v) TF1TRAIN_INLINED { visit(r, v, AllLanes{}); });
+        visit(r, kVectors - 1, last);
+      });
+    };
+    if (p.adds) {
+      for_each_sum([&](int r, int v, auto lanes)
+                       TF1TRAIN_INLINED { sums[r][v] += lanes.load(out[r] + v * kWidth); });
+    } else if (p.addend.base) {
+      const float* addend = p.addend.base + row * p.addend.stride + column;
+      for_each_sum([&](int r, int v, auto lanes) TF1TRAIN_INLINED {
+        sums[r][v] += lanes.load(addend + r * p.addend.stride + v * kWidth);
+      });
+    }
+    if (p.relu) {
+      for_each_sum([&](int r, int v, auto)
+                       TF1TRAIN_INLINED { sums[r][v] = rectified(sums[r][v]); });
+    }
+    for_each_sum([&](int r, int v, auto lanes)
+                     TF1TRAIN_INLINED { lanes.store(out[r] + v * kWidth, sums[r][v]); });
   };
   const int64_t in_last = p.columns - column - (kVectors - 1) * kWidth;
-  in_last >= kWidth ? finish(AllLanes{}) : finish(Lanes(in_last));
+  in_last >= kWidth ? finish(AllLanes{}) : finish(FewLanes(in_last));
 }
 
 TF1TRAIN_INLINE void fetch_ahead(Lookahead& ahead, int64_t products) {
@@ -73,38 +120,46 @@ TF1TRAIN_INLINE void fetch_ahead(Lookahead& ahead, int64_t products) {
   ahead.column = column;
 }
 
+// Each tile prefetches `depth` lines of the next panel. The last ones fetch what is there already.
+TF1TRAIN_INLINE Fetches fetches_of(const Product& p, int64_t tile) {
+  if (!p.next_panel || tile * kLine >= p.columns) return {p.panel, 0};
+  if (p.next_stride) return {p.next_panel + tile * kLine, p.next_stride};
+  return {p.next_panel + tile * p.depth * kLine, kLine};
+}
+
+// `tile` counts the tiles of a product.
 template <int kRows, int kVectors>
 __attribute__((noinline)) void multiply_strip(const Product& p, int64_t row, int64_t end,
-                                              int64_t column) {
-  const int64_t lines = whole_lines(p.columns) / kLine;
+                                              int64_t column, int64_t& tile) {
   for (; row < end; row += kRows) {
     if (p.lookahead) fetch_ahead(*p.lookahead, kRows * kVectors * kWidth * p.depth);
-    // Each tile prefetches `depth` lines, and the last ones fetch what is there already.
-    const int64_t turn = row / kRows * ((p.columns + kStrip - 1) / kStrip) + column / kStrip;
-    const bool fetches = p.next_panel && turn < lines;
-    multiply_tile<kRows, kVectors>(p, row, column,
-                                   fetches ? p.next_panel + turn * p.depth * kLine : p.panel);
+    multiply_tile<kRows, kVectors>(p, row, column, fetches_of(p, tile++));
   }
 }
 
 void multiply(const Product& p) {
-  for (int64_t column = 0; column < p.columns; column += kStrip) {
-    with_constant<kStripVectors>((p.columns - column + kWidth - 1) / kWidth, [&](auto vectors) {
-      constexpr int kVectors = decltype(vectors)::value;
-      constexpr int kRows = kVectors == kStripVectors ? 6 : 8;
-      // One last row alone would wait for its own sums, so it shares a full tile's rows.
+  constexpr int kMostVectors = kStripVectors > 3 ? kStripVectors : 3;
+  int64_t tile = 0;
+  for (int64_t column = 0; column < p.columns;) {
+    int64_t vectors = (p.columns - column + kWidth - 1) / kWidth;
+    // A strip of one vector would wait for its loads.
+    if (vectors > kStripVectors) vectors = vectors == kStripVectors + 1 ? 3 : kStripVectors;
+    with_constant<kMostVectors>(vectors, [&](auto constant) {
+      constexpr int kVectors = decltype(constant)::value, kRows = rows_of_tile(kVectors);
+      // A few last rows would wait for their own sums, so they share a full tile's rows.
       int64_t rest = p.rows % kRows;
-      if (rest == 1 && p.rows > kRows) rest += kRows;
+      if (rest > 0 && rest <= kRows / 2 && p.rows > kRows) rest += kRows;
       int64_t row = p.rows - rest;
-      multiply_strip<kRows, kVectors>(p, 0, row, column);
+      if (row > 0) multiply_strip<kRows, kVectors>(p, 0, row, column, tile);
       while (row < p.rows) {
-        const int64_t rows = p.rows - row > kRows ? kRows / 2 : p.rows - row;
+        const int64_t rows = p.rows - row > kRows ? rest / 2 : p.rows - row;
         with_constant<kRows - 1>(rows, [&](auto few) {
-          multiply_strip<decltype(few)::value, kVectors>(p, row, row + rows, column);
+          multiply_strip<decltype(few)::value, kVectors>(p, row, row + rows, column, tile);
         });
         row += rows;
       }
     });
+    column += vectors * kWidth;
   }
 }
 

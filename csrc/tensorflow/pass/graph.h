@@ -130,12 +130,16 @@ class Graph {
     return shape && !shape->unknown_rank() ? shape->dim_size() : -1;
   }
 
-  // The sizes of a tensor of rank 4. Below -1, equal numbers stand for equal unknown sizes.
+  // None, if the rank is not known. Below -1, equal numbers stand for equal unknown sizes.
+  Sizes sizes(const std::string& tensor) const {
+    Sizes found;
+    for (int i = 0; i < rank(tensor); ++i) found.push_back(inferred(tensor)->dim(i).size());
+    return found;
+  }
+
+  // The sizes of a tensor of rank 4.
   Sizes shape(const std::string& tensor) const {
-    if (rank(tensor) != 4) return Sizes(4, -1);
-    Sizes sizes;
-    for (const auto& axis : inferred(tensor)->dim()) sizes.push_back(axis.size());
-    return sizes;
+    return rank(tensor) == 4 ? sizes(tensor) : Sizes(4, -1);
   }
 
   bool have_one_shape(const std::string& a, const std::string& b) const {

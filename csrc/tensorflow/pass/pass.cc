@@ -10,6 +10,7 @@
 #include "tensorflow/pass/layout.h"
 #include "tensorflow/pass/nccl.h"
 #include "tensorflow/pass/onednn.h"
+#include "tensorflow/pass/products.h"
 #include "tensorflow/pass/pruning.h"
 #include "tensorflow/pass/resizing.h"
 #include "tensorflow/pass/softmax.h"
@@ -39,7 +40,8 @@ bool runs_in_float32_on_cpu(const Node& node) {
 
 bool is_candidate(const Node& node) {
   const bool has_kernel = as_window_op(node) || is_batch_norm(node) || is_batch_norm_grad(node);
-  return (has_kernel || is_resizing(node) || is_update(node) || is_onednn_softmax(node)) &&
+  return (has_kernel || is_resizing(node) || is_update(node) || is_stock_product(node) ||
+          is_onednn_softmax(node)) &&
          runs_in_float32_on_cpu(node);
 }
 
@@ -72,6 +74,7 @@ void swap_in_native_ops(Graph& graph, const std::vector<Node*>& nodes) {
     }
   }
   swap_updates(graph, nodes);
+  swap_products(graph, nodes);
   // Batch norm has the first claim to a sum or a ReLU.
   for (Node* node : nodes) {
     if (node->op() == "Mul") swap_gate(graph, *node);

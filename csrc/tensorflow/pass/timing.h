@@ -1,6 +1,7 @@
 // Whether work may move to another node, and so to another moment of the step.
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "tensorflow/pass/graph.h"
@@ -11,9 +12,12 @@ namespace tf1train::pass {
 // when such a tensor is read.
 inline bool may_be_variable(const Graph& graph, const std::string& tensor) {
   // These never hand on their input's memory.
-  static const Names kComputes = {"Add",    "AddV2",  "AvgPool", "BiasAdd", "Conv2D",
-                                  "Conv3D", "MatMul", "MaxPool", "Mul",     "RealDiv",
-                                  "Relu",   "Relu6",  "Shape",   "ShapeN",  "Sub"};
+  static const Names kComputes = {
+      "Add",    "AddV2",   "AvgPool",  "BiasAdd",       "ConcatV2",
+      "Conv2D", "Conv3D",  "GatherV2", "MatMul",        "MaxPool",
+      "Mul",    "RealDiv", "Relu",     "Relu6",         "ReluGrad",
+      "Shape",  "ShapeN",  "Sigmoid",  "Softmax",       "SigmoidGrad",
+      "Sub",    "Tanh",    "TanhGrad", "LSTMBlockCell", "LSTMBlockCellGrad"};
   std::vector<const Node*> open{graph.node_of(tensor)};
   std::unordered_set<const Node*> seen;
   while (!open.empty()) {
@@ -40,9 +44,11 @@ inline bool may_come_late(const Graph& graph, const Node& node) {
 }
 
 // Whether all that follows `node` would still run, and with the same feeds, if `node` also waited
-// for the inputs of `follower`. They must not depend on `node`, on anything that may come late, or
-// on a branch, unless `node` depends on that already.
-inline bool can_wait_for_inputs(Graph& graph, const Node& node, const Node& follower) {
+// for these inputs of `follower`. They must not depend on `node`, on anything that may come late,
+// or on a branch, unless `node` depends on that already. The answer is no if it takes more than the
+// `horizon` nearest nodes on either side to tell.
+inline bool can_wait_for(Graph& graph, const Node& node, const Node& follower,
+                         const std::vector<std::string>& inputs, size_t horizon) {
   if (graph.has_no_follower_but(node, follower)) return true;
   using Branch = std::pair<std::string, int>;
   const auto branch_of = [&](const std::string& input) -> std::optional<Branch> {
@@ -52,30 +58,37 @@ inline bool can_wait_for_inputs(Graph& graph, const Node& node, const Node& foll
   };
 
   std::set<Branch> taken;
-  std::unordered_set<const Node*> settled;
-  std::vector<std::string> open(node.input().begin(), node.input().end());
-  while (!open.empty()) {
-    const Node* from = graph.node_of(open.back());
-    if (const auto branch = branch_of(open.back())) taken.insert(*branch);
-    open.pop_back();
+  // A way back to `follower` leads to an earlier turn of its loop.
+  std::unordered_set<const Node*> settled{&follower};
+  std::deque<std::string> open(node.input().begin(), node.input().end());
+  while (!open.empty() && settled.size() < horizon) {
+    const Node* from = graph.node_of(open.front());
+    if (const auto branch = branch_of(open.front())) taken.insert(*branch);
+    open.pop_front();
     // A Merge needs only one of its inputs.
     if (!settled.insert(from).second || is_one_of(*from, {"Merge", "RefMerge"})) continue;
     open.insert(open.end(), from->input().begin(), from->input().end());
   }
 
-  for (const std::string& input : follower.input()) {
-    if (graph.node_of(input) != &node) open.push_back(input);
-  }
-  while (!open.empty()) {
+  open.assign(inputs.begin(), inputs.end());
+  for (size_t seen = 0; !open.empty();) {
     const Node* from = graph.node_of(open.back());
     const auto branch = branch_of(open.back());
     open.pop_back();
     if (from == &node || (branch && !taken.count(*branch))) return false;
     if (!settled.insert(from).second) continue;
-    if (may_come_late(graph, *from)) return false;
+    if (++seen > horizon || may_come_late(graph, *from)) return false;
     open.insert(open.end(), from->input().begin(), from->input().end());
   }
   return true;
+}
+
+inline bool can_wait_for_inputs(Graph& graph, const Node& node, const Node& follower) {
+  std::vector<std::string> others;
+  for (const std::string& input : follower.input()) {
+    if (graph.node_of(input) != &node) others.push_back(input);
+  }
+  return can_wait_for(graph, node, follower, others, SIZE_MAX);
 }
 
 }  // namespace tf1train::pass

@@ -1,0 +1,261 @@
+#include "conv/matmul.h"
+
+#include "conv/products.h"
+
+namespace tf1train::conv {
+namespace {
+
+int64_t lanes_of(const Kernels& kernels) { return kernels.strip < kPanel ? 8 : 16; }
+
+MatMul part_of(MatMul m, Range rows, Range depth, Range columns) {
+  m.rows = rows.size(), m.depth = depth.size(), m.columns = columns.size();
+  m.left = m.left.from(rows.begin, depth.begin);
+  m.right = m.right.from(depth.begin, columns.begin);
+  m.out += rows.begin * m.out_stride + columns.begin;
+  m.addend = shifted(m.addend, rows.begin * m.addend_stride + columns.begin);
+  return m;
+}
+
+// Calls visit(part, range) for blocks of the depth, of which each adds to the one before it.
+template <class Visit>
+void for_each_depth(const MatMul& m, int64_t most, Visit visit) {
+  if (m.depth <= most * 5 / 4) return visit(m, Range{0, m.depth});
+  Blocks::of_at_most(most, {0, m.depth}, kLine).each([&](Range depth) {
+    MatMul part = part_of(m, {0, m.rows}, depth, {0, m.columns});
+    if (depth.begin > 0) part.addend = m.out, part.addend_stride = m.out_stride;
+    part.relu &= depth.end == m.depth;
+    visit(part, depth);
+  });
+}
+
+Region region_of(Operand operand, int64_t rows, int64_t columns) {
+  if (operand.column_stride == 1) return {operand.base, rows, operand.row_stride, columns};
+  return {operand.base, columns, operand.column_stride, rows};
+}
+
+// Rows that lie a multiple of this far apart crowd into a few of a cache's sets.
+bool crowds_cache(int64_t stride) { return stride % 256 == 0; }
+
+// Register tiles whose vectors run along the columns. `depth` is the most of a panel.
+void by_tiles(const Kernels& kernels, const MatMul& whole, int64_t most_depth) {
+  Scratch& scratch = Scratch::of_this_thread();
+  const int64_t lanes = lanes_of(kernels);
+  const bool is_plain = whole.right.column_stride == 1;
+  const bool packs = !is_plain || (whole.rows > 48 && whole.right.row_stride > 2 * kernels.strip);
+  float* panel = scratch.panel.reserve(kDeepest * 2 * kernels.strip);
+  for_each_depth(whole, most_depth, [&](const MatMul& m, Range depth) {
+    Operand left = m.left;
+    const Region stored = region_of(left, m.rows, m.depth);
+    const bool is_turned = left.column_stride != 1;
+    if (crowds_cache(stored.stride) && m.columns >= (is_turned ? 128 : 1024)) {
+      const int64_t stride = odd_lines(stored.width);
+      float* copy = scratch.left.reserve(stored.rows * stride);
+      kernels.pack({stored.base, stored.stride}, stored.rows, stored.width, copy, stride);
+      left = Operand::stored(copy, stride, is_turned);
+    }
+    Offsets offsets;
+    for (int64_t i = 0; is_turned && i < m.depth; ++i) offsets[i] = i * left.column_stride;
+
+    const int64_t next_depth = std::min(m.depth, whole.depth - depth.end);
+    Upcoming upcoming(m.rows * m.depth * m.columns);
+    if (packs) upcoming.add(region_of(m.left.from(0, m.depth), m.rows, next_depth));
+
+    for (int64_t column = 0, width; column < m.columns; column += width) {
+      width = m.columns - column;
+      if (width > kernels.strip + lanes) width = kernels.strip;
+      const Operand right = m.right.from(0, column);
+      Product p{{left.base, left.row_stride},
+                is_turned ? offsets.data() : kConsecutive.data(),
+                panel,
+                {m.out + column, m.out_stride},
+                m.rows,
+                m.depth,
+                width,
+                false,
+                upcoming.count ? &upcoming : nullptr};
+      p.addend = {shifted(m.addend, column), m.addend_stride};
+      p.relu = m.relu;
+      // Whole vectors would reach past the last row.
+      const bool overruns = width % lanes && (whole.depth - depth.end) * whole.columns < lanes;
+      if (!is_plain) {
+        kernels.pack_transposed(right.base, right.column_stride, m.depth, width, panel);
+      } else if (packs || overruns) {
+        kernels.pack({right.base, right.row_stride}, m.depth, width, panel, round_up(width, kLine));
+      } else {
+        p.panel = right.base, p.panel_stride = right.row_stride;
+      }
+      if (is_plain) {
+        const bool is_last = column + width == m.columns;
+        p.next_panel = is_last && next_depth ? m.right.from(m.depth, 0).base : right.base + width;
+        p.next_stride = right.row_stride;
+      }
+      kernels.multiply(p);
+    }
+  });
+}
+
+// Inner products of rows. The rows of `left` are consecutive, and `right` is turned if need be.
+void by_dots(const Kernels& kernels, const MatMul& whole) {
+  for_each_depth(whole, 1024, [&](const MatMul& m, Range) {
+    Rows<const float> right{m.right.base, m.right.column_stride};
+    if (m.right.row_stride != 1) {
+      const int64_t stride = round_up(m.depth, kLine);
+      float* turned = Scratch::of_this_thread().panel.reserve(m.columns * stride);
+      kernels.pack_transposed(m.right.base, m.right.row_stride, m.columns, m.depth, turned);
+      right = {turned, stride};
+    }
+    // The longer side is read once, and the shorter one again and again from the cache.
+    const int64_t step = m.rows > m.columns && m.columns > 4 ? 15 : m.rows;
+    for (int64_t row = 0; row < m.rows; row += step) {
+      kernels.multiply_rows({{m.left.from(row, 0).base, m.left.row_stride},
+                             right,
+                             {shifted(m.addend, row * m.addend_stride), m.addend_stride},
+                             {m.out + row * m.out_stride, m.out_stride},
+                             std::min(step, m.rows - row),
+                             m.depth,
+                             m.columns,
+                             m.relu});
+    }
+  });
+}
+
+// Writes the result from the value of each element's sum.
+template <class Sum>
+void finish(const MatMul& m, Sum sum) {
+  for (int64_t row = 0; row < m.rows; ++row) {
+    for (int64_t column = 0; column < m.columns; ++column) {
+      float value = sum(row, column);
+      if (m.addend) value += m.addend[row * m.addend_stride + column];
+      m.out[row * m.out_stride + column] = m.relu && value < 0 ? 0 : value;
+    }
+  }
+}
+
+// Tiles of the result's transpose, for a result that is too narrow to fill vectors.
+void by_turned_tiles(const Kernels& kernels, const MatMul& m, int64_t most_depth) {
+  float* turned = Scratch::of_this_thread().out.reserve(m.columns * m.rows);
+  by_tiles(kernels,
+           {m.columns, m.depth, m.rows, m.right.transposed(), m.left.transposed(), turned, m.rows},
+           most_depth);
+  finish(m, [&](int64_t row, int64_t column) { return turned[column * m.rows + row]; });
+}
+
+enum class Way { kTiles, kDots, kTurnedTiles };
+
+// Costs are in the time of one multiplication of vectors.
+Way cheapest_way(const Kernels& kernels, const MatMul& m) {
+  const double lanes = lanes_of(kernels), rows = m.rows, depth = m.depth, columns = m.columns;
+  const auto vectors = [&](int64_t floats) { return double(ceil_div(floats, lanes_of(kernels))); };
+  constexpr double kToTurnVector = 10, kToSumLanes = 4, kToTurnFloat = 4, kDotsLoad = 1.1;
+  const double turning = depth * columns / lanes * kToTurnVector;
+  const double tiles =
+      rows * depth * vectors(m.columns) + (m.right.column_stride == 1 ? 0 : turning);
+  if (m.left.column_stride == 1) {
+    const double dots = rows * columns * (vectors(m.depth) * kDotsLoad + kToSumLanes);
+    if (dots + (m.right.row_stride == 1 ? 0 : turning) < tiles) return Way::kDots;
+  }
+  const double turned = columns * (depth * vectors(m.rows) + rows * kToTurnFloat);
+  return m.left.row_stride == 1 && turned < 0.8 * tiles ? Way::kTurnedTiles : Way::kTiles;
+}
+
+// All that decides the order of a sum, and so must follow from the shape alone.
+struct Plan {
+  Plan(const Kernels& kernels, const MatMul& m, int64_t batch) : way(cheapest_way(kernels, m)) {
+    // With few rows the right side is read only once, and its rows are best read side by side.
+    const int64_t rows = way == Way::kTurnedTiles ? m.columns : m.rows;
+    panel_depth = rows <= 12 ? 32 : conv::panel_depth(kernels);
+    // A small result has too few blocks for the threads, so a deep one is summed in slices.
+    constexpr int64_t kFloatsInAllSlices = 300'000, kMostSlices = 32, kLeastDepth = 512;
+    const int64_t most = std::min({kFloatsInAllSlices / (batch * m.rows * m.columns),
+                                   kMostSlices / batch, m.depth / kLeastDepth});
+    while (2 * slices <= most) slices *= 2;
+  }
+
+  void compute(const Kernels& kernels, const MatMul& m) const {
+    switch (way) {
+      case Way::kTiles: return by_tiles(kernels, m, panel_depth);
+      case Way::kDots: return by_dots(kernels, m);
+      case Way::kTurnedTiles: return by_turned_tiles(kernels, m, panel_depth);
+    }
+  }
+
+  Way way;
+  int64_t panel_depth, slices = 1;
+};
+
+// Blocks of the result that fit the second-level cache, and are enough for `tasks`.
+std::pair<Blocks, Blocks> cut(const Kernels& kernels, const MatMul& m, Way way, int64_t tasks) {
+  const int64_t row_grain = way == Way::kTurnedTiles ? kernels.strip : way == Way::kDots ? 15 : 12;
+  const int64_t column_grain = way == Way::kDots ? kLine : kernels.strip;
+  const int64_t most_rows = 384, floats = 96 << 10;
+  int64_t downs = ceil_div(m.rows, most_rows);
+  int64_t acrosses = ceil_div(m.columns, floats / ceil_div(m.rows, downs));
+  while (downs * acrosses < tasks) {
+    const int64_t height = m.rows / downs, width = m.columns / acrosses;
+    const bool cuts_rows = height >= 2 * row_grain, cuts_columns = 2 * width >= 3 * column_grain;
+    if (!cuts_rows && !cuts_columns) break;
+    (cuts_rows && (!cuts_columns || height > width) ? downs : acrosses) *= 2;
+  }
+  return {Blocks({0, m.rows}, downs, row_grain), Blocks({0, m.columns}, acrosses, column_grain)};
+}
+
+MatMul member_of(MatMul m, const std::vector<BatchAxis>& batch, int64_t index) {
+  for (auto axis = batch.rbegin(); axis != batch.rend(); index /= axis->size, ++axis) {
+    const int64_t at = index % axis->size;
+    m.left.base += at * axis->left, m.right.base += at * axis->right, m.out += at * axis->out;
+    m.addend = shifted(m.addend, at * axis->addend);
+  }
+  return m;
+}
+
+// Adds up the slices of one product's sums.
+void join(const Kernels& kernels, const MatMul& m, float* sums, int64_t slices) {
+  const int64_t size = m.rows * m.columns;
+  for (int64_t slice = 1; slice < slices; ++slice) kernels.add(sums + slice * size, size, sums);
+  // A product with a factor of one brings the addend and the ReLU in whole vectors.
+  static constexpr float kOne = 1;
+  for (int64_t row = 0; row < m.rows; ++row) {
+    MatMul last = part_of(m, {row, row + 1}, {0, 1}, {0, m.columns});
+    last.left = Operand::stored(&kOne, 1),
+    last.right = Operand::stored(sums + row * m.columns, m.columns);
+    by_tiles(kernels, last, 1);
+  }
+}
+
+}  // namespace
+
+void multiply_matrices(const Executor& executor, const MatMul& m,
+                       const std::vector<BatchAxis>& batch) {
+  int64_t count = 1;
+  for (const BatchAxis& axis : batch) count *= axis.size;
+  if (count == 0 || m.rows == 0 || m.columns == 0) return;
+  if (m.depth == 0) {
+    for (int64_t i = 0; i < count; ++i) finish(member_of(m, batch, i), [](auto...) { return 0.f; });
+    return;
+  }
+  const Kernels& kernels = kernels_of(executor);
+  const Plan plan(kernels, m, count);
+  // A thin product takes the time of its loads.
+  const double work = double(count) * (m.rows + 8) * (m.depth + 8) * (m.columns + 8);
+  const int64_t threads = std::clamp<double>(work / lanes_of(kernels) / 65536, 1, executor.threads);
+  const int64_t wanted = threads > 1 ? ceil_div(4 * threads, count * plan.slices) : 1;
+  const auto grid = cut(kernels, m, plan.way, wanted);
+  const Blocks &down = grid.first, &across = grid.second, slices({0, m.depth}, plan.slices, kLine);
+
+  const int64_t size = m.rows * m.columns, blocks = down.count() * across.count();
+  Buffer buffer;
+  float* sums = plan.slices > 1 ? buffer.reserve(count * plan.slices * size) : nullptr;
+  executor.for_each(count * plan.slices * blocks, threads, [&](int64_t task) {
+    const int64_t slice = task / blocks, block = task % blocks;
+    MatMul one = member_of(m, batch, slice / plan.slices);
+    if (sums)
+      one = {m.rows, m.depth, m.columns, one.left, one.right, sums + slice * size, m.columns};
+    plan.compute(kernels, part_of(one, down[block / across.count()], slices[slice % plan.slices],
+                                  across[block % across.count()]));
+  });
+  for (int64_t i = 0; sums && i < count; ++i) {
+    join(kernels, member_of(m, batch, i), sums + i * plan.slices * size, plan.slices);
+  }
+}
+
+}  // namespace tf1train::conv
