@@ -216,7 +216,8 @@ class AsOnGpu : public tf::OpKernel {
     int64_t batches = 1, between = 1;
     for (int i = 0; i < axis; ++i) (i < batch_axes(indices) ? batches : between) *= sizes[i];
     if (c->mutable_output(0)->NumElements() == 0) return;
-    const int64_t in_batch = count / batches;
+    // ResourceGather does not check that the indices have as many batches.
+    const int64_t in_batch = std::max<int64_t>(count / batches, 1);
     Sizes rows;
     for (const int64_t row : bad) {
       for (int64_t i = 0; i < between; ++i) {
