@@ -94,7 +94,8 @@ def _build(module: pathlib.Path, library: pathlib.Path) -> None:
         raise CompileError("The build needs TensorFlow and pybind11: pip install both first.")
     cuda = _find_cuda()
     shared, for_module = _shared_units(), [_module_unit()]
-    for_library = [*_op_units(tensorflow, cuda), *_convolution_units(), *_update_units()]
+    for_library = [*_op_units(tensorflow, cuda), *_folder_units("conv"), *_folder_units("fusion")]
+    for_library += _update_units()
     # The slowest come first.
     units = [*for_library, *for_module, *shared]
     with concurrent.futures.ThreadPoolExecutor(toolchain.jobs()) as pool:
@@ -138,13 +139,13 @@ def _shared_units() -> list[Unit]:
     return [*kernels, *(Unit(source, _host_command("-O2")) for source in plain)]
 
 
-def _convolution_units() -> list[Unit]:
+def _folder_units(folder: str) -> list[Unit]:
     units = []
-    for name in sorted(path.name for path in SOURCES.glob("conv/*.cc")):
+    for name in sorted(path.name for path in SOURCES.glob(f"{folder}/*.cc")):
         if name.endswith("kernels.cc"):
-            units += _kernel_units(f"conv/{name}", ["avx2", "avx512"])
+            units += _kernel_units(f"{folder}/{name}", ["avx2", "avx512"])
         else:
-            units.append(Unit(f"conv/{name}", _host_command("-O2")))
+            units.append(Unit(f"{folder}/{name}", _host_command("-O2")))
     return units
 
 

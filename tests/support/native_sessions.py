@@ -29,14 +29,20 @@ def _traced(fetches, feeds, threads=1, native=True):
     return values, [node for part in trace.partition_graphs for node in part.node]
 
 
-def run(fetches, feeds=None, threads=1, native=True):
-    """The values, and how often each type of op is in the graph that ran."""
+def run(fetches, feeds=None, threads=1, native=True, inner=True):
+    """The values, and how often each type of op ran: with `inner`, in a fused op too."""
     values, nodes = _traced(fetches, feeds, threads, native)
-    return values, collections.Counter(node.op for node in nodes)
+    return values, collections.Counter(node.op for node in (with_fused(nodes) if inner else nodes))
 
 
 def nodes_that_ran(fetches, feeds):
     return _traced(fetches, feeds)[1]
+
+
+def with_fused(nodes):
+    """These nodes, and those that the fused ops among them stand for."""
+    fused = [node.attr["nodes"].list.s for node in nodes if node.op == "Tf1trainFused"]
+    return [*nodes, *(tf.NodeDef.FromString(each) for inner in fused for each in inner)]
 
 
 def fed(feeds, value, known=None):

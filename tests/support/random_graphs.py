@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import random_chains
 import random_products
 import random_windows
 import tensorflow.compat.v1 as tf
@@ -49,6 +50,7 @@ class Network:
         plain = [self.convolution, self.padded, self.pool, self.norm, self.residual, self.residual]
         rare = [self.gate, self.broadcast, self.regrouped, self.other_layout, self.resampled]
         rare += [functools.partial(block, self) for block in random_windows.BLOCKS]
+        rare += [functools.partial(block, self) for block in random_chains.BLOCKS]
         rare += [functools.partial(block, self) for block in random_products.BLOCKS]
         return [*plain, *plain, *rare, self.gate, self.waiting, self.branch, self.loop]
 

@@ -16,6 +16,7 @@
 #include "tensorflow/core/grappler/costs/graph_properties.h"
 #include "tensorflow/core/grappler/grappler_item.h"
 #include "tensorflow/core/util/device_name_utils.h"
+#include "tensorflow/integers.h"
 
 namespace tf1train::pass {
 
@@ -57,16 +58,6 @@ inline bool starts_with(const Node& node, const char* op) { return node.op().rfi
 inline bool runs_on_cpu(const Node& node) {
   tf::DeviceNameUtils::ParsedName device;
   return tf::DeviceNameUtils::ParseFullName(node.device(), &device) && device.type == "CPU";
-}
-
-inline tf::Tensor integers(const Sizes& values, tf::DataType type, const tf::TensorShape& shape) {
-  tf::Tensor tensor(type, shape);
-  if (type == tf::DT_INT32) {
-    std::copy(values.begin(), values.end(), static_cast<int32_t*>(tensor.data()));
-  } else {
-    std::copy(values.begin(), values.end(), static_cast<int64_t*>(tensor.data()));
-  }
-  return tensor;
 }
 
 // Stands for a Switch while shapes are inferred. A branch need not run, so what its ops demand of
@@ -181,9 +172,9 @@ class Graph {
         !value.FromProto(from->attr().at("value").tensor())) {
       return {};
     }
-    const auto as = [&](auto* first) { return Sizes(first, first + value.NumElements()); };
-    if (value.dtype() == tf::DT_INT32) return as(static_cast<const int32_t*>(value.data()));
-    return value.dtype() == tf::DT_INT64 ? as(static_cast<const int64_t*>(value.data())) : Sizes{};
+    Sizes values;
+    append_integers(value, values);
+    return values;
   }
 
   // Those that read an output, once for each time that they do.

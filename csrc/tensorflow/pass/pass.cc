@@ -6,6 +6,7 @@
 #include "tensorflow/core/grappler/optimizers/custom_graph_optimizer_registry.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/pass/batch_norm.h"
+#include "tensorflow/pass/fusion/fuse.h"
 #include "tensorflow/pass/gates.h"
 #include "tensorflow/pass/layout.h"
 #include "tensorflow/pass/nccl.h"
@@ -31,11 +32,15 @@ const WindowOp* as_window_op(const Node& node) {
   return nullptr;
 }
 
-bool runs_in_float32_on_cpu(const Node& node) {
+bool is_claimed(const Node& node) {
   for (const char* mark : {"_XlaCompile", "_XlaScope", "_xla_compile_id", "_kernel"}) {
-    if (node.attr().count(mark)) return false;
+    if (node.attr().count(mark)) return true;
   }
-  return attr(node, "T", tf::DT_FLOAT) == tf::DT_FLOAT && runs_on_cpu(node);
+  return false;
+}
+
+bool runs_in_float32_on_cpu(const Node& node) {
+  return !is_claimed(node) && attr(node, "T", tf::DT_FLOAT) == tf::DT_FLOAT && runs_on_cpu(node);
 }
 
 bool is_candidate(const Node& node) {
@@ -134,6 +139,15 @@ class GrapplerPass : public tf::grappler::CustomGraphOptimizer {
   std::string instruction_set_;
 };
 
+const Settings* settings_in(const tf::GraphOptimizationPassOptions& options) {
+  if (!options.session_options || !options.graph || options.is_function_graph) return nullptr;
+  const tf::GraphOptions& config = options.session_options->config.graph_options();
+  for (const Settings& settings : config.rewrite_options().custom_optimizers()) {
+    if (settings.name() == kName) return &settings;
+  }
+  return nullptr;
+}
+
 // For sessions that skip Grappler, as every InteractiveSession does. By now the feeds and the
 // fetches are nodes of the graph.
 class LatePass : public tf::GraphOptimizationPass {
@@ -162,14 +176,26 @@ class LatePass : public tf::GraphOptimizationPass {
  private:
   static const Settings* settings_if_grappler_is_skipped(
       const tf::GraphOptimizationPassOptions& options) {
-    if (!options.session_options || !options.graph || options.is_function_graph) return nullptr;
+    const Settings* settings = settings_in(options);
+    if (!settings) return nullptr;
     const tf::GraphOptions& config = options.session_options->config.graph_options();
-    const tf::RewriterConfig& rewrites = config.rewrite_options();
-    if (!config.place_pruned_graph() && !rewrites.disable_meta_optimizer()) return nullptr;
-    for (const Settings& settings : rewrites.custom_optimizers()) {
-      if (settings.name() == kName) return &settings;
-    }
-    return nullptr;
+    const bool skips =
+        config.place_pruned_graph() || config.rewrite_options().disable_meta_optimizer();
+    return skips ? settings : nullptr;
+  }
+};
+
+class FusionPass : public tf::GraphOptimizationPass {
+ public:
+  absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
+    const Settings* settings = settings_in(options);
+    if (!settings || instruction_set_in(*settings).empty()) return absl::OkStatus();
+    const auto& optimizer = options.session_options->config.graph_options().optimizer_options();
+    if (optimizer.cpu_global_jit()) return absl::OkStatus();
+    return fuse(**options.graph, instruction_set_in(*settings), [](const tf::Node& node) {
+      return !is_claimed(node.def()) &&
+             absl::StrContains(node.assigned_device_name(), "device:CPU:");
+    });
   }
 };
 
@@ -177,10 +203,12 @@ class LatePass : public tf::GraphOptimizationPass {
 }  // namespace tf1train::pass
 
 namespace tensorflow::grappler {
+using tf1train::pass::FusionPass;
 using tf1train::pass::GrapplerPass;
 using tf1train::pass::LatePass;
 REGISTER_GRAPH_OPTIMIZER_AS(GrapplerPass, tf1train::pass::kName);
 REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 0, LatePass);
+REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 4, FusionPass);
 }  // namespace tensorflow::grappler
 
 // For tf1train/native/kernels.py: the name of the processor's i-th fastest set, or null.

@@ -8,24 +8,28 @@
 
 namespace tf1train::pass {
 
-// A reference variable changes in place, under every tensor that shares its memory. So it matters
-// when such a tensor is read.
-inline bool may_be_variable(const Graph& graph, const std::string& tensor) {
-  // These never hand on their input's memory.
+// It never hands on an input's memory.
+inline bool has_own_memory(const Node& node) {
   static const Names kComputes = {
       "Add",    "AddV2",   "AvgPool",  "BiasAdd",       "ConcatV2",
       "Conv2D", "Conv3D",  "GatherV2", "MatMul",        "MaxPool",
       "Mul",    "RealDiv", "Relu",     "Relu6",         "ReluGrad",
       "Shape",  "ShapeN",  "Sigmoid",  "Softmax",       "SigmoidGrad",
       "Sub",    "Tanh",    "TanhGrad", "LSTMBlockCell", "LSTMBlockCellGrad"};
+  return starts_with(node, "Tf1train") || starts_with(node, "FusedBatchNorm") ||
+         kComputes.count(node.op());
+}
+
+// A reference variable changes in place, under every tensor that shares its memory. So it matters
+// when such a tensor is read.
+inline bool may_be_variable(const Graph& graph, const std::string& tensor) {
   std::vector<const Node*> open{graph.node_of(tensor)};
   std::unordered_set<const Node*> seen;
   while (!open.empty()) {
     const Node* node = open.back();
     open.pop_back();
     if (!node || !seen.insert(node).second) continue;
-    const bool is_fused = starts_with(*node, "Tf1train") || starts_with(*node, "FusedBatchNorm");
-    if (is_fused || kComputes.count(node->op())) continue;
+    if (has_own_memory(*node)) continue;
     if (is_one_of(*node, {"Variable", "VariableV2", "TemporaryVariable"})) return true;
     for (const std::string& input : node->input()) {
       if (!is_control(input)) open.push_back(graph.node_of(input));
@@ -34,13 +38,17 @@ inline bool may_be_variable(const Graph& graph, const std::string& tensor) {
   return false;
 }
 
+// Of an op with state.
+inline bool never_waits(const Node& node) {
+  for (const char* harmless : {"Var", "Random", "Stack", "TensorArray"}) {
+    if (node.op().find(harmless) != std::string::npos) return true;
+  }
+  return false;
+}
+
 // A partial run may feed it later. Or it has state, and may wait for another node as a queue does.
 inline bool may_come_late(const Graph& graph, const Node& node) {
-  if (graph.has_fed_output(node.name())) return true;
-  for (const char* harmless : {"Var", "Random", "Stack", "TensorArray"}) {
-    if (node.op().find(harmless) != std::string::npos) return false;
-  }
-  return graph.is_stateful(node);
+  return graph.has_fed_output(node.name()) || (!never_waits(node) && graph.is_stateful(node));
 }
 
 // Whether all that follows `node` would still run, and with the same feeds, if `node` also waited

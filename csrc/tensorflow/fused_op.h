@@ -1,0 +1,177 @@
+// The op that stands for a cluster of element-wise ops, reductions and their arithmetic on shapes.
+#pragma once
+
+#include "fusion/plan.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/fusion/lowering.h"
+#include "tensorflow/native_op.h"
+
+namespace tf1train::fusion {
+namespace {
+
+// `nodes` are NodeDefs, whose inputs are the numbers of slots, as `results` are.
+REGISTER_NATIVE_OP("Tf1trainFused")
+    .Attr("nodes: list(string)")
+    .Attr("output_counts: list(int)")
+    .Attr("results: list(int)")
+    .Attr("Tin: list(type) >= 0")
+    .Attr("Tout: list(type) >= 0")
+    .Input("inputs: Tin")
+    .Output("outputs: Tout")
+    .SetShapeFn(tf::shape_inference::UnknownShape);
+
+// A plan, and where the op's outputs come from.
+struct Recipe {
+  struct Output {
+    int term = -1;
+    tf::TensorShape shape;
+    tf::Tensor known;  // If there is no term.
+  };
+  std::vector<Output> outputs;
+  std::optional<Plan> plan;  // None, if the call is left to TensorFlow's kernels.
+};
+
+// The memory of one call.
+class Call {
+ public:
+  Call(tf::OpKernelContext* c, const Plan& plan)
+      : c_(c), plan_(plan), memory_(plan.homes.size()), tensors_(plan.tensor_count) {
+    if (plan.arena_floats) arena_.reset(new Line[plan.arena_floats / kLine]);
+    for (size_t t = 0; t < memory_.size(); ++t) {
+      const Plan::Home& home = plan.homes[t];
+      if (home.kind == Plan::Home::kInput) {
+        memory_[t] = c->input(home.index).data();
+      } else if (home.kind == Plan::Home::kConstants) {
+        memory_[t] = const_cast<float*>(&plan.constants[home.index]);
+      } else if (home.kind == Plan::Home::kArena) {
+        memory_[t] = &arena_[home.index / kLine];
+      }
+    }
+  }
+
+  absl::Status run(const cpu::Executor& executor) {
+    for (const Plan::Stage& stage : plan_.stages) {
+      for (const Plan::Birth& birth : stage.births) TF_RETURN_IF_ERROR(provide(birth));
+      stage.loop.run(executor, memory_.data());
+      for (const int t : stage.deaths) tensors_[plan_.homes[t].index].reset();
+    }
+    return absl::OkStatus();
+  }
+
+  const tf::Tensor& tensor(int term) const {
+    const Plan::Home& home = plan_.homes[term];
+    return home.kind == Plan::Home::kInput ? c_->input(home.index) : *tensors_[home.index];
+  }
+
+ private:
+  absl::Status provide(const Plan::Birth& birth) {
+    const Plan::Home& home = plan_.homes[birth.term];
+    const tf::TensorShape shape{home.count};
+    std::optional<tf::Tensor>& tensor = tensors_[home.index];
+    for (size_t i = 0; !tensor && i < birth.donors.size(); ++i) {
+      const Plan::Home& donor = plan_.homes[birth.donors[i]];
+      if (donor.kind == Plan::Home::kTensor) {
+        tensor.swap(tensors_[donor.index]);
+      } else if (const auto input =
+                     c_->forward_input(donor.index, tf::OpKernelContext::Params::kNoReservation,
+                                       tf::DT_FLOAT, shape, tf::DEVICE_MEMORY, {})) {
+        tensor = std::move(*input);
+      }
+    }
+    if (!tensor) {
+      const tf::DataType type = home.is_bool ? tf::DT_BOOL : tf::DT_FLOAT;
+      TF_RETURN_IF_ERROR(c_->allocate_temp(type, shape, &tensor.emplace()));
+    }
+    memory_[birth.term] = tensor->data();
+    return absl::OkStatus();
+  }
+
+  tf::OpKernelContext* c_;
+  const Plan& plan_;
+  absl::InlinedVector<void*, 64> memory_;
+  absl::InlinedVector<std::optional<tf::Tensor>, 8> tensors_;
+  std::unique_ptr<Line[]> arena_;
+};
+
+class FusedOp : public NativeOp {
+ public:
+  explicit FusedOp(tf::OpKernelConstruction* c) : NativeOp(c) {
+    OP_REQUIRES_OK(c, subgraph_.read(c));
+  }
+
+ private:
+  // The inputs' shapes, and the values of those that are integers.
+  using Key = absl::InlinedVector<int64_t, 64>;
+  static constexpr size_t kMostRecipes = 64;
+
+  absl::Status run(tf::OpKernelContext* c, const cpu::Executor& executor) override {
+    const std::shared_ptr<const Recipe> recipe =
+        recipe_for(c, kernels_for(executor.instruction_set));
+    if (!recipe->plan) return subgraph_.run(c);
+    Call call(c, *recipe->plan);
+    TF_RETURN_IF_ERROR(call.run(executor));
+    for (int i = 0; i < c->num_outputs(); ++i) {
+      const Recipe::Output& output = recipe->outputs[i];
+      if (output.term < 0) {
+        c->set_output(i, output.known);
+        continue;
+      }
+      tf::Tensor shaped;
+      if (!shaped.CopyFrom(call.tensor(output.term), output.shape)) {
+        return absl::InternalError("A fused op's result does not fit its shape.");
+      }
+      c->set_output(i, std::move(shaped));
+    }
+    return absl::OkStatus();
+  }
+
+  std::shared_ptr<const Recipe> recipe_for(tf::OpKernelContext* c, const Kernels& kernels) {
+    Key key;
+    for (int i = 0; i < c->num_inputs(); ++i) {
+      const tf::Tensor& input = c->input(i);
+      key.push_back(input.dims());
+      for (int axis = 0; axis < input.dims(); ++axis) key.push_back(input.dim_size(axis));
+      append_integers(input, key);
+    }
+    const std::lock_guard lock(mutex_);
+    const auto found = recipes_.find(key);
+    if (found != recipes_.end()) return found->second;
+    // One in the middle goes, so that a longer cycle of shapes still finds most of the others.
+    if (recipes_.size() == kMostRecipes)
+      recipes_.erase(std::next(recipes_.begin(), kMostRecipes / 2));
+    return recipes_[key] = write_recipe(c, kernels);
+  }
+
+  std::shared_ptr<const Recipe> write_recipe(tf::OpKernelContext* c, const Kernels& kernels) const {
+    const auto recipe = std::make_shared<Recipe>();
+    try {
+      Formula formula(kernels);
+      Lowering lowering(c, subgraph_, formula);
+      std::vector<int> terms;
+      for (int i = 0; i < num_outputs(); ++i) {
+        const int slot = subgraph_.results()[i];
+        Recipe::Output& output = recipe->outputs.emplace_back();
+        if (is_integer(output_type(i))) {
+          output.known = lowering.known(slot);
+          continue;
+        }
+        const Value& value = lowering.value(slot);
+        output.shape = tf::TensorShape(value.shape);
+        output.term = terms.emplace_back(formula.output(value, output_type(i) == tf::DT_BOOL));
+      }
+      recipe->plan.emplace(formula, terms);
+    } catch (const Unsuited&) {
+      recipe->outputs.clear();
+    }
+    return recipe;
+  }
+
+  Subgraph subgraph_;
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<const Recipe>> recipes_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("Tf1trainFused").Device("CPU"), FusedOp);
+
+}  // namespace
+}  // namespace tf1train::fusion
