@@ -125,6 +125,15 @@ struct AllLanes {
   }
 };
 
+// A bit for each lane that is not zero.
+TF1TRAIN_INLINE uint32_t nonzero_lanes(Vec<float> v) {
+#ifdef __AVX512F__
+  return _mm512_cmp_ps_mask(v, Vec<float>{}, _CMP_NEQ_UQ);
+#else
+  return _mm256_movemask_ps(__m256(v != 0));
+#endif
+}
+
 // Calls visit(offset, lanes) for each vector of `count` floats.
 template <class Visit>
 TF1TRAIN_INLINE void for_each_vector(int64_t count, Visit visit) {

@@ -14,53 +14,24 @@ int64_t joined_pixels(const Convolution& c) {
   return c.columns.stride == 1 && c.filters % kLine && c.filters < 3 * kLine ? kLine : 1;
 }
 
-// Cuts rows of one side into runs, which read the other side. `Weight` may be const.
-template <class Weight>
-class Runs {
- public:
-  Runs(const Convolution& c, const Spans& columns, bool is_backward, const float* from,
-       Weight* weights)
-      : c_(c), columns_(columns), is_backward_(is_backward), from_(from), weights_(weights) {}
-
-  // Calls visit(run, the weights of its taps, its offset on its own side).
-  template <class Visit>
-  void each(Range rows, Visit visit) {
-    const int64_t height = is_backward_ ? c_.rows.input : c_.rows.output;
-    const int64_t other_height = is_backward_ ? c_.rows.output : c_.rows.input;
-    const int64_t depth = c_.filters, joined = joined_pixels(c_);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      list_meetings(c_.rows, is_backward_, row % height, downs_);
-      for (const Spans::Span& span : columns_.all) {
-        pixels_.clear(), taps_.clear();
-        for (const Meeting& down : downs_) {
-          const int64_t start = (row / height * other_height + down.other) * columns_.other_size;
-          for (const Meeting& across : span.meetings) {
-            pixels_.push_back(from_ + (start + across.other) * depth);
-            taps_.push_back(weights_ +
-                            (down.tap * c_.columns.window + across.tap) * joined * depth);
-          }
-        }
-        const int64_t count = pixels_.size(), at = (row * columns_.size + span.first) * depth;
-        const int64_t whole = span.count / joined, rest = span.count % joined;
-        const int64_t step = columns_.other_step * joined * depth;
-        if (whole) visit({pixels_.data(), count, joined * depth, whole, step}, taps_.data(), at);
-        if (!rest) continue;
-        for (const float*& pixel : pixels_) pixel += whole * step;
-        visit({pixels_.data(), count, rest * depth, 1, 0}, taps_.data(), at + whole * step);
-      }
-    }
-  }
-
- private:
-  const Convolution& c_;
-  const Spans& columns_;
-  bool is_backward_;
-  const float* from_;
-  Weight* weights_;
-  std::vector<Meeting> downs_;
-  std::vector<const float*> pixels_;
-  std::vector<Weight*> taps_;
-};
+// Calls visit(run, the weights of its taps, its offset on its own side), with pixels joined.
+template <class Weight, class Visit>
+void for_each_run(const Convolution& c, const Spans& columns, const float* from, Weight* weights,
+                  Range rows, Visit visit) {
+  const int64_t depth = c.filters, joined = joined_pixels(c);
+  std::vector<const float*> rest(joined > 1 ? c.taps() : 0);
+  RowRuns<Weight>(c.rows, columns, {from, depth}, {weights, joined * depth})
+      .each(rows, [&](const sliding::Run& run, Weight* const* taps, int64_t pixel) {
+        if (joined == 1) return visit(run, taps, pixel * depth);
+        const int64_t whole = run.windows / joined, done = whole * joined * depth;
+        if (whole)
+          visit({run.pixels, run.taps, joined * depth, whole, joined * depth}, taps, pixel * depth);
+        if (run.windows % joined == 0) return;
+        for (int64_t i = 0; i < run.taps; ++i) rest[i] = run.pixels[i] + done;
+        visit({rest.data(), run.taps, run.windows % joined * depth, 1, 0}, taps,
+              pixel * depth + done);
+      });
+}
 
 // Both sides have `c.filters` channels.
 void gather(const Executor& executor, const Convolution& c, bool is_backward, const float* from,
@@ -76,10 +47,10 @@ void gather(const Executor& executor, const Convolution& c, bool is_backward, co
   const int64_t rows = c.batch * (is_backward ? c.rows.input : c.rows.output);
   const int64_t work = columns.size * c.filters * ceil_div(c.taps(), 9);
   for_each_rows(executor, rows, work, [&](Range block) {
-    Runs<const float>(c, columns, is_backward, from, weights)
-        .each(block, [&](const sliding::Run& run, const float* const* taps, int64_t at) {
-          weigh(run, taps, to + at, columns.step * run.channels);
-        });
+    for_each_run(c, columns, from, weights, block,
+                 [&](const sliding::Run& run, const float* const* taps, int64_t at) {
+                   weigh(run, taps, to + at, columns.step * run.channels);
+                 });
   });
 }
 
@@ -135,10 +106,10 @@ void sum_over_rows(const Executor& executor, const Convolution& c, const float* 
   float* parts = buffer.reserve(slices.count() * size);
   executor.for_each(slices.count(), threads_for_elements(floats), [&](int64_t slice) {
     std::fill_n(parts + slice * size, size, 0.f);
-    Runs<float>(c, columns, false, x, parts + slice * size)
-        .each(slices[slice], [&](const sliding::Run& run, float* const* sums, int64_t at) {
-          weights_grad(run, y_grad + at, sums);
-        });
+    for_each_run(c, columns, x, parts + slice * size, slices[slice],
+                 [&](const sliding::Run& run, float* const* sums, int64_t at) {
+                   weights_grad(run, y_grad + at, sums);
+                 });
   });
   const auto add = kernels_of(executor).add;
   for (int64_t slice = 1; slice < slices.count(); ++slice) add(parts + slice * size, size, parts);

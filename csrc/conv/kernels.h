@@ -140,8 +140,9 @@ struct Kernels {
   void (*mark_nonzero)(const float* const* pixels, int64_t channels, uint32_t* marks);
   // Adds to `met` the bits that `word` shares with each mark, and tells whether all now have one.
   bool (*meet)(uint32_t word, const uint32_t* marks, int64_t count, uint32_t* met);
-  // Summarises one channel's weights at the nine taps, and adds them to the columns.
-  WeightSummary (*weigh)(Planes<const float> taps, int64_t filters, const WeightColumns&);
+  // Summarises one channel's weights at `count` taps, and adds them to the columns.
+  WeightSummary (*weigh)(Planes<const float> taps, int64_t count, int64_t filters,
+                         const WeightColumns&);
 
   // Each channel's mean, and the sum of its squared distances from that.
   void (*moments)(const float* x, int64_t pixels, int64_t channels, float* mean, float* squares);

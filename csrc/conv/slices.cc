@@ -11,6 +11,8 @@ namespace {
 // Images are stacked all at once up to the first number of floats, and else in smaller parts.
 constexpr int64_t kMostFloats = 32 << 20, kFloatsInPart = 4 << 20;
 
+constexpr Method kBest = {convolve, input_grad, filter_grad};
+
 class Stacks {
  public:
   Stacks(const Executor& executor, const Convolution& c)
@@ -31,7 +33,7 @@ class Stacks {
               {images.size(), c_.channels * c_.slices.window, c_.rows, c_.columns},
               c_.filters,
               c_.groups};
-          visit(method_for(flat, is_whole_), flat, images,
+          visit(is_whole_ ? kBest : method_for(executor_, flat, false), flat, images,
                 images.begin * c_.rows.output * c_.columns.output * c_.filters);
         });
   }
@@ -140,7 +142,7 @@ void sum_over_parts(const Executor& executor, const Convolution& c, const float*
   std::fill_n(filter_grad, c.filter_size(), 0.f);
   stacks.each([&](const Method&, const Convolution& flat, Range images, int64_t at) {
     // A sum over windows need not see the equal ones together.
-    method_for(flat).filter_grad(executor, flat, stacks.stack(images, x), y_grad + at, part);
+    kBest.filter_grad(executor, flat, stacks.stack(images, x), y_grad + at, part);
     stacks.for_each_tap([&](int64_t to, int64_t from, int64_t size) {
       kernels_of(executor).add(part + from, size, filter_grad + to);
     });

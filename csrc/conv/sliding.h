@@ -24,4 +24,18 @@ void for_each_rows(const Executor& executor, int64_t rows, int64_t row_size, Tas
                     [&](int64_t i) { task(blocks[i]); });
 }
 
+// `from` has `rows` of `columns`. Neither side has an index.
+inline void transpose(const Executor& executor, Rows<const float> from, int64_t rows,
+                      int64_t columns, Rows<float> to) {
+  const Blocks down = Blocks::of_at_most(128, {0, rows}, kLine);
+  const Blocks across = Blocks::of_at_most(128, {0, columns}, kLine);
+  executor.for_each(
+      down.count() * across.count(), threads_for_elements(rows * columns), [&](int64_t task) {
+        const Range r = down[task % down.count()], c = across[task / down.count()];
+        sliding_kernels_of(executor).transpose(from.base + r.begin * from.stride + c.begin,
+                                               from.stride, r.size(), c.size(),
+                                               to.base + c.begin * to.stride + r.begin, to.stride);
+      });
+}
+
 }  // namespace tf1train::conv

@@ -27,10 +27,12 @@ Images<T> outputs(const Convolution& c, T* base) {
   return {base, c.rows.output, c.columns.output, c.filters};
 }
 
-// Images with `up` rows and `left` columns of zeros before them, and any number after.
+// Images with `up` rows and `left` columns of zeros before them, and any number after. The windows
+// that read them have sides of 2 or 3.
 struct Padded {
   Images<const float> images;
   int64_t up, left;
+  int64_t window_height = 3, window_width = 3;
 
   const float* pixel(int64_t image, int64_t y, int64_t x, const float* zeros) const {
     return images.pixel(image, y - up, x - left, zeros);

@@ -144,7 +144,12 @@ void sum_filter_grad(const Executor& executor, const Convolution& c, int64_t ter
   constexpr int64_t kFloatsInAllSlices = 300'000, kMostSlices = 32, kBlock = 256;
   const int64_t size = c.filter_size();
   const Blocks chunks = Blocks::of_at_most(chunk, {0, terms});
-  const Blocks slices({0, chunks.count()}, std::min(kFloatsInAllSlices / size, kMostSlices));
+  // Many terms make more slices worth their sum.
+  const int64_t affordable = std::clamp<int64_t>(c.output_pixels() >> 11, 1, (4 << 20) / size + 1);
+  const int64_t most =
+      std::min({std::max(kFloatsInAllSlices / size, affordable), kMostSlices, chunks.count()});
+  // An odd number would leave one of two threads idle at the end.
+  const Blocks slices({0, chunks.count()}, most - most % 2);
   // Groups are never cut, and each block of filters has whole groups.
   const int64_t grain = c.groups > 1 ? c.filters / c.groups : kPanel;
   int64_t downs = ceil_div(channels, kBlock), acrosses = ceil_div(c.filters, kBlock);

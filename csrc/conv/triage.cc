@@ -24,8 +24,9 @@ struct Window {
 };
 
 // Unlike factors for rows and columns keep a window's hash apart from its transpose's.
-PixelSummary join(const PixelSummary& a, const PixelSummary& b, const PixelSummary& c,
-                  uint32_t factor) {
+PixelSummary join(const PixelSummary& a, const PixelSummary& b, const PixelSummary& third,
+                  int64_t count, uint32_t factor) {
+  const PixelSummary c = count == 3 ? third : PixelSummary{};
   return {a.energy + b.energy + c.energy, (a.hash * factor + b.hash) * factor + c.hash,
           a.bits | b.bits | c.bits};
 }
@@ -41,16 +42,21 @@ void for_each_pixel(const Tiles& tiles, Place corner, Visit visit) {
 }
 
 // Returns the energy of the tile's patch.
-float summarize_windows(const Survey& survey, const Tiles& tiles, Place corner, Window* windows) {
+float summarize_windows(const Survey& survey, const Padded& from, const Tiles& tiles, Place corner,
+                        Window* windows) {
   PixelSummary rows[kPatch][kTile];
   float patch = 0;
   for (int r = 0; r < kPatch; ++r) {
     const PixelSummary* row = &survey[survey.place(corner) + r * survey.width];
-    for (int s = 0; s < kTile; ++s) rows[r][s] = join(row[s], row[s + 1], row[s + 2], 0x85ebca6b);
+    for (int s = 0; s < kTile; ++s) {
+      rows[r][s] = join(row[s], row[s + 1], row[s + 2], from.window_width, 0x85ebca6b);
+    }
     patch += rows[r][0].energy + rows[r][3].energy;
+    if (from.window_width < 3) patch += row[2].energy + row[5].energy;
   }
   for_each_pixel(tiles, corner, [&](int64_t r, int64_t s, int64_t pixel) {
-    const PixelSummary own = join(rows[r][s], rows[r + 1][s], rows[r + 2][s], 0xc2b2ae35);
+    const PixelSummary own =
+        join(rows[r][s], rows[r + 1][s], rows[r + 2][s], from.window_height, 0xc2b2ae35);
     const bool is_plain = own.energy > kLeastEnergy && own.energy < kMostEnergy;
     const Way way = is_plain && !is_coarse(own.bits) ? Way::kWinograd : Way::kDirect;
     windows[pixel] = {own.energy, own.hash, way};
@@ -79,8 +85,8 @@ uint64_t pixels_to_hide(const Survey& survey, Place corner, float allowed) {
   return hidden;
 }
 
-void plan_tile(const Survey& survey, const Tiles& tiles, int64_t tile, float patch_energy,
-               const Window* windows, Triage& steps) {
+void plan_tile(const Survey& survey, const Padded& from, const Tiles& tiles, int64_t tile,
+               float patch_energy, const Window* windows, Triage& steps) {
   const Place corner = tiles.corner(tile);
   float faintest = INFINITY;
   for_each_pixel(tiles, corner, [&](int64_t, int64_t, int64_t pixel) {
@@ -94,8 +100,11 @@ void plan_tile(const Survey& survey, const Tiles& tiles, int64_t tile, float pat
   steps.tiles.push_back({tile, hidden});
   if (!hidden) return;
   for_each_pixel(tiles, corner, [&](int64_t r, int64_t s, int64_t pixel) {
-    const auto row = [&](int64_t i) { return (hidden >> ((r + i) * kPatch + s) & 7) << 3 * i; };
-    const uint16_t reads = row(0) | row(1) | row(2);
+    const int64_t width = from.window_width;
+    uint16_t reads = 0;
+    for (int64_t i = 0; i < from.window_height; ++i) {
+      reads |= (hidden >> ((r + i) * kPatch + s) & ((1 << width) - 1)) << width * i;
+    }
     if (reads && windows[pixel].way == Way::kWinograd)
       steps.direct.push_back({pixel, reads, false});
   });
@@ -113,6 +122,7 @@ bool have_equal_windows(const Tiles& tiles, const Padded& from, const float* zer
   };
   const Place a = place(one), b = place(other);
   for (int64_t tap = 0; tap < 9; ++tap) {
+    if (tap / 3 >= from.window_height || tap % 3 >= from.window_width) continue;
     const float* ours = from.pixel(a.image, a.y + tap / 3, a.x + tap % 3, zeros);
     const float* theirs = from.pixel(b.image, b.y + tap / 3, b.x + tap % 3, zeros);
     // Comparing bytes is quick, but tells -0 from 0.
@@ -183,7 +193,7 @@ FilterSummary summarize_filter(const Executor& executor, const Convolution& c,
     const WeightColumns columns{&energy[i * stride], &ones[i * stride], &zeros[i * stride]};
     for (int64_t channel = blocks[i].begin; channel < blocks[i].end; ++channel) {
       const Planes<const float> taps{filter + channel * c.filters, c.channels * c.filters};
-      summary.channels[channel] = kernels_of(executor).weigh(taps, c.filters, columns);
+      summary.channels[channel] = kernels_of(executor).weigh(taps, c.taps(), c.filters, columns);
     }
   });
   for (int64_t first = 0; first < blocks.count() * stride; first += stride) {
@@ -226,7 +236,8 @@ Triage triage(const Executor& executor, const Tiles& tiles, const Padded& from,
   const Blocks blocks = Blocks::of_at_most(256, {0, tiles.count});
   executor.for_each(blocks.count(), blocks.count(), [&](int64_t task) {
     for (int64_t tile = blocks[task].begin; tile < blocks[task].end; ++tile) {
-      patch_energies[tile] = summarize_windows(survey, tiles, tiles.corner(tile), windows.get());
+      patch_energies[tile] =
+          summarize_windows(survey, from, tiles, tiles.corner(tile), windows.get());
     }
   });
 
@@ -235,7 +246,7 @@ Triage triage(const Executor& executor, const Tiles& tiles, const Padded& from,
   std::vector<Triage> parts(blocks.count());
   executor.for_each(blocks.count(), blocks.count(), [&](int64_t task) {
     for (int64_t tile = blocks[task].begin; tile < blocks[task].end; ++tile) {
-      plan_tile(survey, tiles, tile, patch_energies[tile], windows.get(), parts[task]);
+      plan_tile(survey, from, tiles, tile, patch_energies[tile], windows.get(), parts[task]);
     }
   });
   for (const Triage& part : parts) {

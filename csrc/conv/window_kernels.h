@@ -35,6 +35,26 @@ struct Between {
   float fraction;
 };
 
+struct Nonzero {
+  int32_t offset;
+  float value;
+};
+
+struct SparseRow {
+  Nonzero *first, *end;
+};
+
+// Each value on the left multiplies the `columns` floats at its offset from `right`. The rows of
+// `out` may overlap.
+struct SparseProduct {
+  const SparseRow* left;
+  int64_t rows;
+  const float* right;
+  int64_t columns;
+  float* out;
+  int64_t out_stride;
+};
+
 struct Kernels {
   void (*largest)(const Run&, float* y);
   void (*to_largest)(const Run&, const PoolGrad&);
@@ -44,6 +64,16 @@ struct Kernels {
   void (*weigh)(const Run&, const float* const* weights, float* y, int64_t y_step);
   // Adds the gradients of those weights to `sums`.
   void (*weights_grad)(const Run&, const float* y_grad, float* const* sums);
+  // Sums over the channels too, into at most 4 `outputs`, each with its own row of each tap's
+  // weights.
+  void (*dot)(const Run&, const float* const* weights, int64_t outputs, float* y, int64_t y_step);
+
+  bool (*is_finite)(const float* values, int64_t count);
+  // A bit for each of at most 64 values.
+  uint64_t (*nonzeros)(const float* values, int64_t count);
+  void (*add_sparse_product)(const SparseProduct&);
+  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns,
+                    float* to, int64_t to_stride);
 
   // Sources and outputs have `width` floats. With `terms`, each output is divided by that times its
   // number of entries.

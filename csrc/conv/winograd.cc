@@ -48,13 +48,21 @@ struct Filter {
   bool is_backward;
 
   Weights tap(int64_t i) const {
-    return {weights + (is_backward ? 8 - i : i) * c.channels * c.filters, c.filters, is_backward};
+    return {weights + (is_backward ? c.taps() - 1 - i : i) * c.channels * c.filters, c.filters,
+            is_backward};
   }
 
   Planes<const float> pack(Range depth, Range columns) const {
     const int64_t stride = odd_lines(depth.size() * round_up(columns.size(), kLine));
     float* taps = Scratch::of_this_thread().taps.reserve(9 * stride);
-    for (int64_t i = 0; i < 9; ++i) tap(i).pack(kernels, depth, columns, taps + i * stride);
+    // A smaller filter is filled up with zeros.
+    for (int64_t i = 0, own = 0; i < 9; ++i) {
+      if (i / 3 < c.rows.window && i % 3 < c.columns.window) {
+        tap(own++).pack(kernels, depth, columns, taps + i * stride);
+      } else {
+        std::fill_n(taps + i * stride, stride, 0.f);
+      }
+    }
     return {taps, stride};
   }
 };
@@ -111,7 +119,7 @@ void correlate_tiles(const Executor& executor, const Filter& filter, const Tiles
         const bool is_last = part + 1 == depths.count();
         const Range next_strip =
             is_last ? Range{strip.end, std::min(strip.end + kPanel, to.channels)} : strip;
-        for (int i = 0; i < 9 && !is_stored; ++i) {
+        for (int i = 0; i < filter.c.taps() && !is_stored; ++i) {
           upcoming.add(filter.tap(i).region(depths[is_last ? 0 : part + 1], next_strip));
         }
         upcoming.add(tiles.new_rows(near, to, kTile, strip), part, depths.count());
@@ -184,13 +192,16 @@ void correlate(const Executor& executor, const Filter& filter, const Padded& fro
 void forward(const Executor& executor, const Convolution& c, const float* x, const float* filter,
              float* y) {
   correlate(executor, {kernels_of(executor), c, filter, false},
-            {inputs(c, x), c.rows.before, c.columns.before}, outputs(c, y));
+            {inputs(c, x), c.rows.before, c.columns.before, c.rows.window, c.columns.window},
+            outputs(c, y));
 }
 
 void backward(const Executor& executor, const Convolution& c, const float* y_grad,
               const float* filter, float* x_grad) {
-  correlate(executor, {kernels_of(executor), c, filter, true},
-            {outputs(c, y_grad), 2 - c.rows.before, 2 - c.columns.before}, inputs(c, x_grad));
+  const int64_t height = c.rows.window, width = c.columns.window;
+  const Padded from{outputs(c, y_grad), height - 1 - c.rows.before, width - 1 - c.columns.before,
+                    height, width};
+  correlate(executor, {kernels_of(executor), c, filter, true}, from, inputs(c, x_grad));
 }
 
 void sum_over_tiles(const Executor& executor, const Convolution& c, const float* x,
@@ -255,10 +266,19 @@ void sum_over_tiles(const Executor& executor, const Convolution& c, const float*
 
 void filter_gradient(const Executor& executor, const Convolution& c, const float* x,
                      const float* y_grad, float* filter_grad) {
-  const Overlap overlap(executor, c, x, y_grad);
+  Convolution full = c;
+  full.rows.window = full.columns.window = 3;
+  const Overlap overlap(executor, full, x, y_grad);
   if (!overlap.suits_winograd()) return by_taps.filter_grad(executor, c, x, y_grad, filter_grad);
-  sum_over_tiles(executor, c, x, y_grad, filter_grad);
-  overlap.clear_unreached(filter_grad);
+  Buffer buffer;
+  float* sums = c.taps() < 9 ? buffer.reserve(full.filter_size()) : filter_grad;
+  sum_over_tiles(executor, full, x, y_grad, sums);
+  overlap.clear_unreached(sums);
+  // A smaller filter is the corner of a full one.
+  const int64_t tap_size = c.channels * c.filters, row_size = c.columns.window * tap_size;
+  for (int64_t r = 0; sums != filter_grad && r < c.rows.window; ++r) {
+    std::copy_n(sums + 3 * r * tap_size, row_size, filter_grad + r * row_size);
+  }
 }
 
 }  // namespace

@@ -55,16 +55,16 @@ def on_any_threads(tensor, feeds):
     return alone
 
 
-def windows_of(images):
+def windows_of(images, side=3):
     """A row for each pixel, in the order of a filter's entries."""
-    padded = np.pad(np.float64(images), [(0, 0), (1, 1), (1, 1), (0, 0)])
-    windows = sliding_window_view(padded, (3, 3), (1, 2)).transpose(0, 1, 2, 4, 5, 3)
-    return windows.reshape(-1, 9 * images.shape[3])
+    padded = np.pad(np.float64(images), [(0, 0), *[(side // 2, side // 2)] * 2, (0, 0)])
+    windows = sliding_window_view(padded, (side, side), (1, 2)).transpose(0, 1, 2, 4, 5, 3)
+    return windows.reshape(-1, side * side * images.shape[3])
 
 
 def exact(images, kernel):
     with np.errstate(invalid="ignore"):
-        rows = windows_of(images) @ np.float64(kernel).reshape(-1, kernel.shape[3])
+        rows = windows_of(images, len(kernel)) @ np.float64(kernel).reshape(-1, kernel.shape[3])
     return rows.reshape(*images.shape[:3], -1)
 
 
@@ -105,12 +105,14 @@ PICTURES = {
 
 
 @pytest.mark.parametrize("picture", PICTURES)
-def test_an_output_follows_from_its_own_window(correlate, noise, picture):
-    images, kernel = PICTURES[picture](noise()), noise(3, 3, DEPTH, DEPTH)
+@pytest.mark.parametrize(("side", "filters"), [(3, DEPTH), (5, 150)])
+def test_an_output_follows_from_its_own_window(correlate, noise, picture, side, filters):
+    """The larger filter is cut into pieces with sides of 2 and 3."""
+    images, kernel = PICTURES[picture](noise()), noise(side, side, DEPTH, filters)
     found, right = (
-        a.reshape(-1, DEPTH) for a in (correlate(images, kernel), exact(images, kernel))
+        a.reshape(-1, filters) for a in (correlate(images, kernel), exact(images, kernel))
     )
-    windows = windows_of(images) + 0.0
+    windows = windows_of(images, side) + 0.0
     finite = np.isfinite(windows).all(1)
     np.testing.assert_array_equal(found[~finite], right[~finite])
     found, right, windows = found[finite], right[finite], windows[finite]

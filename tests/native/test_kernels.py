@@ -63,7 +63,14 @@ def random_convolution(rng, kind, feeds):
     elif kind == "few channels":
         sides, window, depth = pair(1, 45), pair(1, 9), rng.integers(1, 16)
     elif kind == "few filters":
-        width = rng.integers(1, 16)
+        sides, width = pair(1, 30), rng.choice([1, 2, 3, 4, 7, 15])
+        strides = pair(1, 1) if rng.random() < 0.5 else strides
+    elif kind == "wide 5x5":
+        sides, window, strides, rates = pair(20, 32), pair(4, 6), pair(1, 2), pair(1, 1)
+        batch, (depth, width) = 4, pair(90, 130)
+    elif kind == "sparse gradient":
+        batch, sides, rates = 5, pair(15, 30), np.array([rates[0], 1])
+        depth, width = rng.integers(48, 70), rng.integers(40, 140)
     elif kind == "tiny maps":
         batch, sides = rng.integers(1, 40), pair(1, 4)
     elif kind == "groups":
@@ -83,6 +90,8 @@ def random_convolution(rng, kind, feeds):
         noise(rng, *window, depth, groups * width),
         noise(rng, batch, *size, groups * width),
     ]
+    if kind == "sparse gradient":
+        values[2] *= rng.random(values[2].shape) < 0.05
     images, kernel, upstream = (fed(feeds, value) for value in values)
     given = [[0, 0], *pads.tolist(), [0, 0]] if padding == "EXPLICIT" else str(padding)
     output = tf.nn.conv2d(images, kernel, strides.tolist(), given, dilations=rates.tolist())
@@ -90,12 +99,14 @@ def random_convolution(rng, kind, feeds):
     return tensors, reference(*values, strides, rates, pads)
 
 
-@pytest.mark.parametrize(
-    "kind", ["3x3", "wide 3x3", "1x1", "any", "few channels", "few filters", "tiny maps", "groups"]
-)
+KINDS = ["3x3", "wide 3x3", "wide 5x5", "1x1", "any", "few channels", "few filters", "tiny maps"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "groups", "sparse gradient"])
 def test_convolutions_and_their_gradients(graph, kind):
     rng, feeds = np.random.default_rng(list(kind.encode())), {}
-    cases = [random_convolution(rng, kind, feeds) for _ in range(6 if "wide" in kind else 20)]
+    count = 6 if kind.startswith(("wide", "sparse")) else 20
+    cases = [random_convolution(rng, kind, feeds) for _ in range(count)]
     results, ops = run([tensors for tensors, _ in cases], feeds)
     assert [ops[name] for name in CONVOLUTIONS] == [len(cases)] * 3
     for found, (_, expected) in zip(results, cases, strict=True):
@@ -243,6 +254,19 @@ def test_a_nan_reaches_just_the_outputs_that_read_it(graph, depth, size, stride)
     np.testing.assert_array_equal(
         np.isnan(z), np.isnan(y).reshape(4, side, 2, side, 2, 32).any((2, 4))
     )
+
+
+@pytest.mark.parametrize("spoiled", [0, 1])
+def test_a_nan_meets_the_zeros_of_a_sparse_gradient(graph, spoiled):
+    rng, feeds = np.random.default_rng(5), {}
+    values = [noise(rng, 8, 14, 14, 32), noise(rng, 5, 5, 32, 64)]
+    values[spoiled][2, 2, 7, 3] = np.nan
+    upstream = noise(rng, 8, 10, 10, 64) * (rng.random((8, 10, 10, 64)) < 0.02)
+    inputs = [fed(feeds, value) for value in values]
+    found, _ = run(tf.gradients(tf.nn.conv2d(*inputs, 1, "VALID"), inputs, upstream), feeds)
+    _, *right = reference(*values, upstream, [1, 1], [1, 1], [(0, 0)] * 2)
+    for each, wanted in zip(found, right, strict=True):
+        np.testing.assert_allclose(each, wanted, atol=1e-4)
 
 
 def test_an_empty_batch_has_gradients_of_zero(graph):

@@ -1,4 +1,4 @@
-// Depthwise convolution of a run of windows.
+// Convolutions of a run of windows, with vectors across the channels that they read.
 #pragma once
 
 #include "conv/micro/floats.h"
@@ -68,6 +68,44 @@ void weights_grad(const Run& run, const float* y_grad, float* const* sums) {
       sum_for_taps<decltype(taps)::value>(run, tap, y_grad, sums);
     });
   }
+}
+
+template <int kWindows, int kOutputs>
+TF1TRAIN_INLINE void dot_some(const Run& run, int64_t first, const float* const* weights, float* y,
+                              int64_t y_step) {
+  Floats sums[kWindows][kOutputs] = {};
+  for (int64_t tap = 0; tap < run.taps; ++tap) {
+    const float *pixel = run.pixels[tap] + first * run.step, *rows = weights[tap];
+    for_each_vector(run.channels, [&](int64_t at, auto lanes) TF1TRAIN_INLINED {
+      Floats weight[kOutputs];
+      unroll<kOutputs>(
+          [&](auto k) TF1TRAIN_INLINED { weight[k] = lanes.load(rows + k * run.channels + at); });
+      unroll<kWindows>([&](auto i) TF1TRAIN_INLINED {
+        const Floats value = lanes.load(pixel + i * run.step + at);
+        unroll<kOutputs>([&](auto k) TF1TRAIN_INLINED { sums[i][k] += value * weight[k]; });
+      });
+    });
+  }
+  unroll<kWindows>([&](auto i) TF1TRAIN_INLINED {
+    unroll<kOutputs>(
+        [&](auto k) TF1TRAIN_INLINED { y[(first + i) * y_step + k] = cpu::sum_of(sums[i][k]); });
+  });
+}
+
+void dot(const Run& given, const float* const* weights, int64_t outputs, float* y, int64_t y_step) {
+  const Run run = given;
+  with_constant<4>(outputs, [&](auto constant) {
+    constexpr int kOutputs = decltype(constant)::value;
+    constexpr int kMost = kOutputs == 1 ? 8 : kOutputs == 2 || kWidth == 16 ? 4 : 6 - kOutputs;
+    // The last few are computed together with some that are done already.
+    for (int64_t first = 0; run.windows >= kMost && first < run.windows; first += kMost) {
+      const int64_t start = first + kMost > run.windows ? run.windows - kMost : first;
+      dot_some<kMost, kOutputs>(run, start, weights, y, y_step);
+    }
+    for (int64_t first = 0; run.windows < kMost && first < run.windows; ++first) {
+      dot_some<1, kOutputs>(run, first, weights, y, y_step);
+    }
+  });
 }
 
 }  // namespace

@@ -42,6 +42,20 @@ TF1TRAIN_INLINE void with_constant(int64_t n, Visit visit) {
   visit(Int<kMost>{});
 }
 
+// Each round of interleaving rotates the bits of (row, lane) by one.
+TF1TRAIN_INLINE void transpose(Floats (&rows)[kWidth]) {
+  unroll<kWidth == 16 ? 4 : 3>([&](auto) TF1TRAIN_INLINED {
+    Floats mixed[kWidth];
+    unroll<kWidth / 2>([&](auto i) TF1TRAIN_INLINED {
+      const Floats a = rows[i], b = rows[i + kWidth / 2];
+      mixed[2 * i] = cpu::shuffle(a, b, [](int n) { return n / 2 + n % 2 * kWidth; });
+      mixed[2 * i + 1] =
+          cpu::shuffle(a, b, [](int n) { return (kWidth + n) / 2 + n % 2 * kWidth; });
+    });
+    unroll<kWidth>([&](auto i) TF1TRAIN_INLINED { rows[i] = mixed[i]; });
+  });
+}
+
 template <class T>
 TF1TRAIN_INLINE T* row_of(const Rows<T>& rows, int64_t i) {
   return rows.base + rows.stride * (rows.index ? rows.index[i] : i);

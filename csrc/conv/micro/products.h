@@ -176,20 +176,6 @@ void pack(Rows<const float> from, int64_t rows, int64_t columns, float* to, int6
   }
 }
 
-// Each round of interleaving rotates the bits of (row, lane) by one.
-TF1TRAIN_INLINE void transpose(Floats (&rows)[kWidth]) {
-  unroll<kWidth == 16 ? 4 : 3>([&](auto) TF1TRAIN_INLINED {
-    Floats mixed[kWidth];
-    unroll<kWidth / 2>([&](auto i) TF1TRAIN_INLINED {
-      const Floats a = rows[i], b = rows[i + kWidth / 2];
-      mixed[2 * i] = cpu::shuffle(a, b, [](int n) { return n / 2 + n % 2 * kWidth; });
-      mixed[2 * i + 1] =
-          cpu::shuffle(a, b, [](int n) { return (kWidth + n) / 2 + n % 2 * kWidth; });
-    });
-    unroll<kWidth>([&](auto i) TF1TRAIN_INLINED { rows[i] = mixed[i]; });
-  });
-}
-
 void pack_transposed(const float* from, int64_t stride, int64_t depth, int64_t columns,
                      float* panel) {
   const int64_t width = whole_lines(columns);

@@ -55,7 +55,8 @@ bool meet(uint32_t word, const uint32_t* marks, int64_t count, uint32_t* met) {
   return !union_of(unmet);
 }
 
-WeightSummary weigh(Planes<const float> taps, int64_t filters, const WeightColumns& columns) {
+WeightSummary weigh(Planes<const float> taps, int64_t count, int64_t filters,
+                    const WeightColumns& columns) {
   Bits numbers;
   for (int lane = 0; lane < kWidth; ++lane) numbers[lane] = lane;
   Floats row_energy{};
@@ -63,11 +64,12 @@ WeightSummary weigh(Planes<const float> taps, int64_t filters, const WeightColum
   for_each_vector(filters, [&](int64_t at, auto lanes) TF1TRAIN_INLINED {
     Floats energy{};
     Bits ones{}, zeros{}, blanks{};
-    unroll<9>([&](auto tap) TF1TRAIN_INLINED {
+#pragma GCC unroll 3
+    for (int64_t tap = 0; tap < count; ++tap) {
       const Floats weight = lanes.load(taps.base + tap * taps.stride + at);
       energy += weight * weight;
       ones |= Bits(weight), zeros |= ~Bits(weight), blanks -= Bits(Bits(weight) << 1 == 0);
-    });
+    }
     const Bits is_used = Bits(numbers < uint32_t(filters - at));
     row_energy += energy, row_ones |= ones, row_zeros |= zeros & is_used;
     row_blanks += blanks & is_used;
