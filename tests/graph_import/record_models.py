@@ -5,9 +5,11 @@
 Beside each model is NAME.npz, with its inputs as `in/...` and their results there as `out/...`.
 """
 
+import functools
 import os
 import sys
 
+import h5py
 import keras
 import numpy as np
 import tensorflow as tf
@@ -234,6 +236,62 @@ def tf_keras_embedder():
     )
 
 
+def keras_layers():
+    """An output for each kind of layer whose meaning or configuration might have changed."""
+    layers = keras.layers
+    images, words = layers.Input((8, 8, 3), name="images"), layers.Input((5,), name="words")
+    masked = layers.Embedding(10, 3, mask_zero=True)(words)
+    rows = layers.Reshape((16, 12))(images)
+    frozen = keras.Sequential(
+        [
+            layers.BatchNormalization(input_shape=(16, 12)),
+            layers.Dense(12, trainable=False),
+            layers.BatchNormalization(),
+        ]
+    )
+    frozen.layers[0].trainable = False
+    first = {"data_format": "channels_first"}
+    turned = layers.Conv2D(2, 3, dilation_rate=1, **first)(layers.Permute((3, 1, 2))(images))
+    outputs = [
+        layers.Bidirectional(layers.LSTM(2, return_sequences=True), "sum")(masked),
+        layers.GRU(2, reset_after=True, go_backwards=True, return_sequences=True)(masked),
+        layers.RNN([layers.SimpleRNNCell(2), layers.LSTMCell(2)], unroll=True)(masked),
+        layers.GlobalAveragePooling1D()(masked),
+        layers.Softmax(1)(masked),
+        layers.SimpleRNN(2)(layers.ReLU(0.5, 0.1)(masked)),
+        layers.Conv1D(2, 3, padding="causal", dilation_rate=2, activation="selu")(rows),
+        layers.LocallyConnected1D(1, 14)(layers.GaussianNoise(1)(rows)),
+        layers.ConvLSTM2D(1, 2)(layers.Reshape((2, 4, 8, 3))(images)),
+        layers.PReLU(shared_axes=[1, 2])(layers.DepthwiseConv2D(3, 2, depth_multiplier=2)(images)),
+        layers.Flatten(**first)(layers.UpSampling2D(**first)(layers.MaxPool2D(**first)(turned))),
+        layers.Dropout(0.5)(rows, training=False),
+        frozen(rows),
+    ]
+    save_keras("keras_layers", keras.Model([images, words], outputs), [IMAGES, WORDS])
+
+
+def keras_from_elsewhere():
+    """As Theano, and a machine with cuDNN, would have written them."""
+    layers = keras.layers
+
+    def network(recurrent):
+        first = layers.Conv1D(3, 3, input_shape=(8, 3), name="conv")
+        return keras.Sequential([first, recurrent(2, name="lstm")], name="network")
+
+    plain = network(functools.partial(layers.LSTM, recurrent_activation="sigmoid"))
+    draw_weights(plain)
+    plain.save("keras_elsewhere.h5")
+    with tf.Graph().as_default():
+        config = network(layers.CuDNNLSTM).to_json()
+    with h5py.File("keras_elsewhere.h5", "r+") as file:
+        file.attrs["model_config"] = config.encode()
+        file.attrs["backend"] = file["model_weights"].attrs["backend"] = b"theano"
+        del file["model_weights/lstm/lstm/bias:0"]
+        file["model_weights/lstm/lstm/bias:0"] = np.float32(DRAWS.normal(size=16))
+    plain.load_weights("keras_elsewhere.h5")
+    record("keras_elsewhere", {"conv_input": IMAGES[0]}, {"lstm": plain.predict(IMAGES[0])})
+
+
 def keras_with_code():
     """Files that cannot be opened without their program."""
 
@@ -258,7 +316,8 @@ if __name__ == "__main__":
     os.makedirs(sys.argv[1])
     os.chdir(sys.argv[1])
     plain = (segmenter, tagger, embedder, detector, text)
-    for write in (*plain, keras_segmenter, keras_lstm, tf_keras_embedder, keras_with_code):
+    of_keras = (keras_segmenter, keras_lstm, tf_keras_embedder, keras_with_code, keras_layers)
+    for write in (*plain, *of_keras, keras_from_elsewhere):
         keras.backend.clear_session()
         tf.keras.backend.clear_session()
         write()

@@ -16,7 +16,11 @@ from google.protobuf import text_format
 from tf1train.errors import CheckpointError
 
 STATE_FILE = "checkpoint"
-_BUNDLE_FILE = re.compile(r"(.+)\.(?:index|data-\d{5}-of-\d{5})")
+# Saving to "folder/" leaves the prefix no name, so its index file stands for it.
+NAMELESS = ".index"
+# Other names with a dot in front are unfinished writes, or another system's notes on a file.
+_LOOKS_HIDDEN = re.compile(r"(\.ckpt(-\d+)?)?\.(index|data-\d{5}-of-\d{5})")
+_BUNDLE_FILE = re.compile(r"(.*)\.(?:index|data-\d{5}-of-\d{5})")
 _V1_SHARD = re.compile(r"-\d{5}-of-\d{5}$")
 _V1_NAME = re.compile(r".+\.ckpt(-\d+)?")
 _STEP = re.compile(r"(.*/)?global_step")
@@ -78,12 +82,13 @@ class Checkpoint:
         """A prefix for TensorFlow, which takes any path as a glob pattern."""
         sharded = any(_V1_SHARD.search(f.name) and ".data-" not in f.name for f in self.files)
         pattern = "-?????-of-?????" if sharded else ""
+        name = "" if self.prefix.name == NAMELESS else self.prefix.name
         if not re.search(r"[][*?\\]", str(self.prefix)):
-            yield f"{self.prefix}{pattern}"
+            yield os.path.join(self.prefix.parent, name + pattern)
             return
         with tempfile.TemporaryDirectory() as folder:
             for file in self.files:
-                Path(folder, "ckpt" + file.name[len(self.prefix.name) :]).symlink_to(file)
+                Path(folder, "ckpt" + file.name[len(name) :]).symlink_to(file)
             yield os.path.join(folder, "ckpt" + pattern)
 
     @contextlib.contextmanager
@@ -130,10 +135,10 @@ def list_checkpoints(folder: Path, *, also: str | None = None) -> list[Checkpoin
     groups: dict[str, list[Path]] = {}
     for name in sorted(names):
         stem = _V1_SHARD.sub("", name)
-        if name.startswith("."):
+        if name.startswith(".") and not _LOOKS_HIDDEN.fullmatch(name):
             continue
         if bundle := _BUNDLE_FILE.fullmatch(name):
-            groups.setdefault(bundle[1], []).append(folder / name)
+            groups.setdefault(bundle[1] or NAMELESS, []).append(folder / name)
         elif (_V1_NAME.fullmatch(stem) and (folder / name).is_file()) or (
             (stem in (also, announced) or f"{stem}.meta" in names or "model" in stem.lower())
             and _is_table(folder / name)
@@ -146,6 +151,7 @@ def checkpoint_at(path: Path) -> Checkpoint | None:
     """The checkpoint that has `path` as its prefix or as one of its files."""
     bundle = _BUNDLE_FILE.fullmatch(path.name)
     name = bundle[1] if bundle else _V1_SHARD.sub("", path.name.removesuffix(".meta"))
+    name = name or NAMELESS
     found = [c for c in list_checkpoints(path.parent, also=name) if c.prefix.name == name]
     return found[0] if found else None
 
@@ -157,7 +163,8 @@ def announced_name(folder: Path) -> str | None:
         tokens = text_format.Tokenizer((folder / STATE_FILE).read_text("utf-8-sig").splitlines())
         while not tokens.AtEnd():
             if tokens.TryConsume("model_checkpoint_path") and tokens.TryConsume(":"):
-                return re.split(r"[/\\]", tokens.ConsumeString())[-1]
+                name = re.split(r"[/\\]", tokens.ConsumeString())[-1]
+                return NAMELESS if name in ("", ".") else name
             tokens.NextToken()
     return None
 

@@ -1,28 +1,32 @@
 """The commands for image classifiers and their data: one call of `recipe`, and its text."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tf1train import runtime
 from tf1train.cli.flags import JSON, Flags, Line
-from tf1train.data.preprocessing import Preprocessing
+from tf1train.cli.model_text import model_text, next_commands
 from tf1train.errors import OptionError
 from tf1train.graph_import.places import looks_like_model
-from tf1train.io.text import printable, some_of
+from tf1train.io.text import described_array, printable, some_of
 from tf1train.recipe.command_options import (
     CONVERT_OPTIONS,
     EVALUATE_OPTIONS,
     EXPORT_OPTIONS,
+    GRAPH_OPTIONS,
     INSPECT_OPTIONS,
     PREDICT_OPTIONS,
     Choice,
     CommandOptions,
+    Raw,
+    Served,
 )
-from tf1train.recipe.commands import convert, describe_checkpoint, describing_data, export, predict
+from tf1train.recipe.commands import convert, describing_data, export, predict
 from tf1train.recipe.evaluate import describe, evaluate
+from tf1train.recipe.model.description import describe_checkpoint
 from tf1train.recipe.model.load import Trained
+from tf1train.recipe.model.raw import predict_raw
 from tf1train.recipe.settings import TRAIN_OPTIONS, Data, TrainOptions
 from tf1train.recipe.train.run import train
 from tf1train.serving.tables import aligned
@@ -45,6 +49,9 @@ def _test(line: Line) -> None:
 
 def _predict(line: Line) -> None:
     runtime.keep_float32()
+    if _is_raw(line, "output", "json"):
+        _predict_raw(line)
+        return
     if line.arguments and not line.ckpt_path and looks_like_model(line.arguments[0]):
         line.given["ckpt_path"] = line.arguments.pop(0)
     if not line.arguments:
@@ -56,6 +63,35 @@ def _predict(line: Line) -> None:
         pairs = ((top["class"], f"{top['confidence']:10.1%}") for top in result["predictions"])
         rows.append([result["path"], *(cell for pair in pairs for cell in pair)])
     print(json.dumps(results) if line.json else aligned(rows))
+
+
+def _is_raw(line: Line, *own: str) -> bool:
+    """Refuses the flags that would have no effect. `own` are the command's further raw ones."""
+    if line.raw:
+        taken = {"raw", *own, *Choice.options(), *GRAPH_OPTIONS}
+        if unused := line.given.keys() - taken:
+            raise OptionError(f"--{min(unused)} is for image classifiers. Leave it out with --raw.")
+    elif unused := line.given.keys() & {"output", *Served.options()}:
+        raise OptionError(f"--{min(unused)} needs --raw.")
+    return bool(line.raw)
+
+
+def _predict_raw(line: Line) -> None:
+    if not line.ckpt_path and len(line.arguments) > 1:
+        line.given["ckpt_path"] = line.arguments.pop(0)
+    if len(line.arguments) != 1 or not line.given.get("ckpt_path") or not line.output:
+        raise OptionError(
+            "Give a model, its arrays and a file for the results: "
+            "tf1train predict --raw MODEL inputs.npz --output=outputs.npz"
+        )
+    options = CommandOptions.of(line.given)
+    results = predict_raw(Trained(options.choice, line.flag_files), line.arguments[0], options)
+    if line.json:
+        print(json.dumps({"output": line.output, "outputs": results}))
+        return
+    print(f"Wrote {printable(line.output)}")
+    for name, array in results.items():
+        print(printable(f"  {name}: {described_array(array['dtype'], array['shape'])}"))
 
 
 def _export(line: Line) -> None:
@@ -97,46 +133,14 @@ def _inspect(line: Line) -> int:
         if line.sheet:
             raise OptionError("--sheet is for a data set, and this is a checkpoint.")
         facts = describe_checkpoint(paths[0], CommandOptions.of(line.given))
-        print(json.dumps(facts) if line.json else _checkpoint_text(facts))
+        facts["next"] = next_commands(paths[0], line.given, facts)
+        print(json.dumps(facts) if line.json else model_text(facts))
         return 0
     line.fill("data_dir")
     with describing_data(CommandOptions.of(line.given), line.flag_files) as facts:
         print(json.dumps(facts) if line.json else _dataset_text(facts), flush=True)
     splits = facts["splits"].values()
     return int(any("error" in split or (line.check and split["bad"]) for split in splits))
-
-
-def _checkpoint_text(facts: Mapping[str, Any]) -> str:
-    variables, averages = facts["variables"], facts.get("moving_averages")
-    rows = [[name, str(v["shape"]), v["dtype"]] for name, v in variables.items()]
-    values = sum(math.prod(variable["shape"]) for variable in variables.values())
-    return "\n".join(
-        [
-            f"checkpoint: {printable(facts['checkpoint'])}",
-            f"step: {'not recorded' if facts['step'] is None else facts['step']}",
-            f"variables: {len(variables)}, holding {values:,} values",
-            *([f"moving averages: of {len(averages)} variables"] if averages else []),
-            *_graph_lines(facts.get("graph")),
-            *(["", aligned([["name", "shape", "type"], *rows])] if rows else []),
-        ]
-    )
-
-
-def _graph_lines(graph: Mapping[str, Any] | None) -> list[str]:
-    if graph is None:
-        return []
-    if "problem" in graph:
-        return [f"graph: {graph['problem']}"]
-    preprocessing = graph["preprocessing"]
-    lines = [
-        f"input: {graph['input']}, {'×'.join(map(str, preprocessing['shape']))}",
-        f"output: {graph['output']}, {graph['num_classes']} classes, {graph['activation']}",
-        *(f"for inference: {change}" for change in graph["changes"]),
-        *(f"in doubt: {doubt}" for doubt in graph["doubts"]),
-    ]
-    if preprocessing["mean"]:
-        lines.insert(1, f"pictures: {Preprocessing.from_json(preprocessing)}")
-    return list(map(printable, lines))
 
 
 def _dataset_text(facts: Mapping[str, Any]) -> str:
@@ -185,9 +189,9 @@ COMMANDS = {
     ),
     "predict": Flags(
         _predict,
-        {**Choice.options(), **JSON, **PREDICT_OPTIONS},
+        {**Choice.options(), **JSON, **PREDICT_OPTIONS, **Raw.options(), **Served.options()},
         example="ckpt/resnet18-photos hat.jpg more_photos/",
-        usage="[RUN] FILE_OR_FOLDER...",
+        usage="[RUN] FILE_OR_FOLDER... | --raw MODEL INPUTS.npz --output=OUT.npz",
     ),
     "export": Flags(
         _export,

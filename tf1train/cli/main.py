@@ -25,10 +25,10 @@ COMMANDS = {
     "install": "Install a TensorFlow 1 project's libraries, in place of `pip install`.",
     "train": "Train a model, or resume its run.",
     "test": "Evaluate a checkpoint.",
-    "predict": "Classify image files.",
+    "predict": "Classify image files, or run any stored model on arrays.",
     "export": "Write a SavedModel, a TFLite file or an ONNX file.",
     "convert": "Write a data set as TFRecord shards.",
-    "inspect": "Describe a data set, a checkpoint or a graph.",
+    "inspect": "Describe a data set, a checkpoint or any stored model.",
     "build-op": "Compile a C++ or CUDA op that was written for TensorFlow 1.",
     "doctor": "Report versions, devices and native kernels, and what to fix.",
 }

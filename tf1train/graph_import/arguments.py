@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from tf1train.errors import UserError
 from tf1train.graph_import.values import Given
-from tf1train.io.text import printable, some_lines
+from tf1train.io.text import described_array, printable, some_lines
 
 Specs = Mapping[str, tf.TensorSpec]
 
@@ -36,11 +36,9 @@ def checked(given: Any, specs: Specs, fixed: Given) -> dict[str, np.ndarray]:
 
 
 def described(spec: tf.TensorSpec) -> str:
-    """As in `float32 [?, 28, 28]`."""
-    if spec.shape.rank is None:
-        return f"{spec.dtype.name} of any shape"
-    sizes = ("?" if size is None else str(size) for size in spec.shape.as_list())
-    return f"{spec.dtype.name} [{', '.join(sizes)}]"
+    return described_array(
+        spec.dtype.name, None if spec.shape.rank is None else spec.shape.as_list()
+    )
 
 
 def _listed(specs: Specs) -> str:

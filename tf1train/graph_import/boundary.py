@@ -18,6 +18,7 @@ from tf1train.graph_import.wiring import (
     node_name,
     operands,
     output_types,
+    port,
     with_port,
 )
 from tf1train.io.text import some_of
@@ -99,10 +100,12 @@ def unread(graph: Wiring) -> list[str]:
     if any(node.op in VARIABLES for node in forward):
         found = _of_a_program(graph, forward, results)
     else:
-        awaited = {node_name(tensor) for node in forward for tensor in node.input}
-        found = [node for node in results if node.name not in awaited]
-    fed = graph.downstream(n for n in forward if is_entry(n) or n.op == "PlaceholderWithDefault")
-    found = [node for node in found if node.name in fed] or found
+        found = _of_a_function(forward, results)
+    for is_start in (ends.is_source, lambda node: node.op == "PlaceholderWithDefault"):
+        fed = graph.downstream(filter(is_start, forward))
+        if computed := [node for node in found if node.name in fed]:
+            found = computed
+            break
     registry = tf.Graph()
     return [
         f"{node.name}:{place}"
@@ -110,6 +113,32 @@ def unread(graph: Wiring) -> list[str]:
         for place, kind in enumerate(output_types(registry, graph, node))
         if kind not in (tf.resource, tf.variant) and not (place and _has_one_result(node))
     ]
+
+
+def declared(stored: Stored, signature: str | None) -> list[dict[str, tf.TensorSpec]]:
+    """The inputs and the outputs as far as the file describes them, for a graph that cannot run."""
+    graph, registry = stored.graph, tf.Graph()
+    if signature:
+        named = signature_of(stored, signature)
+    else:
+        outputs = unread(graph)
+        named = Signature(
+            *({short(t): t for t in some} for some in (entries(graph, outputs), outputs))
+        )
+
+    def spec_of(tensor: str) -> tf.TensorSpec:
+        kind = output_types(registry, graph, graph[tensor])[port(tensor)]
+        return tf.TensorSpec(noted_shape(graph, tensor), kind.base_dtype)
+
+    return [{n: spec_of(t) for n, t in some.items()} for some in (named.inputs, named.outputs)]
+
+
+def noted_shape(graph: Wiring, tensor: str) -> tf.TensorShape:
+    node = graph[tensor]
+    is_noted = (
+        is_entry(node) or node.op == "PlaceholderWithDefault" or "_output_shapes" in node.attr
+    )
+    return tf.TensorShape(ends.shape_of(graph, tensor) if is_noted else None)
 
 
 def _tensors(infos: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -137,6 +166,19 @@ def _may_be_a_result(graph: Wiring, node: tf.NodeDef) -> bool:
     if node.op == "Identity" and node.name.rpartition("/")[2] == "pred_id":
         return False
     return origin.op not in (*SWITCHES, *VARIABLES)
+
+
+def _of_a_function(
+    forward: Sequence[tf.NodeDef], results: Sequence[tf.NodeDef]
+) -> list[tf.NodeDef]:
+    awaited = {node_name(tensor) for node in forward for tensor in node.input}
+
+    def loop_of(node: tf.NodeDef) -> str | None:
+        return str(node.name.rpartition("/")[0]) if node.op == "Exit" else None
+
+    # Beside the value that a loop is run for, its counter comes out too.
+    used = {loop_of(node) for node in forward if node.name in awaited} - {None}
+    return [node for node in results if node.name not in awaited and loop_of(node) not in used]
 
 
 def _of_a_program(

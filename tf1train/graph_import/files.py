@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 from google.protobuf import message, text_format
@@ -16,23 +16,21 @@ from tf1train.io import limits
 from tf1train.io.text import some_of
 
 
-def read_graph(
-    file: Path, tags: Sequence[str] | None = None
-) -> tuple[tf.GraphDef, tf.MetaGraphDef]:
-    """The graph, and what the file says of it. `tags` choose among those of a SavedModel."""
+class Content(NamedTuple):
+    graph_def: tf.GraphDef
+    # What the file says of that graph, and the tags of each graph that it holds.
+    meta: tf.MetaGraphDef
+    tag_sets: Sequence[list[str]] = ()
+
+
+def read_graph(file: Path, tags: Sequence[str] = ()) -> Content:
+    """`tags` choose among the graphs of a SavedModel."""
     read = _read_message(file)
     if isinstance(read, tf.GraphDef):
-        graphs = [tf.MetaGraphDef()]
-    else:
-        graphs = read.meta_graphs if isinstance(read, SavedModel) else [read]
+        return Content(read, _tagged(file, [tf.MetaGraphDef()], tags))
+    graphs = read.meta_graphs if isinstance(read, SavedModel) else [read]
     meta = _tagged(file, graphs, tags)
-    return read if isinstance(read, tf.GraphDef) else meta.graph_def, meta
-
-
-def tag_sets(file: Path) -> list[list[str]]:
-    """Those of each graph in a SavedModel."""
-    graphs = getattr(_read_message(file), "meta_graphs", [])
-    return [list(graph.meta_info_def.tags) for graph in graphs]
+    return Content(meta.graph_def, meta, [sorted(graph.meta_info_def.tags) for graph in graphs])
 
 
 def is_malformed(graph_def: tf.GraphDef) -> bool:
@@ -79,9 +77,7 @@ def _holds_a_graph(read: Any) -> bool:
     return bool(nodes) and all(node.op for node in nodes)
 
 
-def _tagged(
-    file: Path, graphs: Sequence[tf.MetaGraphDef], tags: Sequence[str] | None
-) -> tf.MetaGraphDef:
+def _tagged(file: Path, graphs: Sequence[tf.MetaGraphDef], tags: Sequence[str]) -> tf.MetaGraphDef:
     def tags_of(graph: tf.MetaGraphDef) -> set[str]:
         return set(graph.meta_info_def.tags)
 

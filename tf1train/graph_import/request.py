@@ -92,21 +92,19 @@ class _Search:
         return flags.settings({name: ways for name, ways in choices.items() if name not in named})
 
     def cut(self, setting: Given) -> Cut:
-        mode = None if self._is_steered else self._for_inference(setting)
-        if mode is None:
-            plain = cutting.with_setting(self._graph, setting, self._results, self._is_end)
-        graph = mode.graph if mode else plain
+        inference = None if self._is_steered else self._for_inference(setting)
+        mode = inference or cutting.Inference(
+            cutting.with_setting(self._graph, setting, self._results, self._is_end)
+        )
+        graph = mode.graph
         inputs = self._inputs(graph)
-        needed = graph.upstream(self._results, controls=True, stop=is_entry)
+        needed = graph.upstream(self._results, stop=is_entry)
         fills = tables.initializers(graph, needed, self._stored)
         part = cutting.isolate(graph, [*self._results, *fills], is_entry)
-        if open_ends := [t for t in boundary.entries(part, list(part.nodes)) if ":" in t]:
-            self._refuse_others(graph, open_ends, inputs)
-        if mode:
-            sizes = [ends.shape_of(part, tensor) or [None] for tensor in inputs.values()]
-            is_single = any(size[0] == 1 for size in sizes)
+        self._refuse_others(part, boundary.entries(part, [*self._results, *fills]), inputs)
+        if inference:
+            is_single = self._takes_one_example(part)
             cutting.refuse_training(part, takes_one_example=is_single, advice=_NOISE_AS_INPUT)
-        mode = mode or cutting.Inference(graph)
         off = {name: value for switch in mode.switches for name, value in switch.items()}
         fixed = {**self._fed, **setting, **off}
         return Cut(part, inputs, self._outputs, fills, fixed, mode.edits, mode.averages)
@@ -199,14 +197,25 @@ class _Search:
 
     def _shape_of(self, tensor: str) -> tf.TensorShape:
         whole = self._stored.graph
-        node = whole[tensor]
-        if is_entry(node) or node.op == "PlaceholderWithDefault" or "_output_shapes" in node.attr:
-            return tf.TensorShape(ends.shape_of(whole, tensor))
-        # Only an import tells, and what comes before the tensor may not allow one.
-        with contextlib.suppress(GraphError), explaining(), tf.Graph().as_default():
-            before = Importable(cutting.isolate(whole.copy(), [tensor], is_entry), self._stored)
-            return before.build({}, [tensor])[0].shape
-        return tf.TensorShape(None)
+        if (noted := boundary.noted_shape(whole, tensor)).rank is not None:
+            return noted
+        # What comes before the tensor may not allow an import.
+        with contextlib.suppress(GraphError):
+            return self._inferred(cutting.isolate(whole.copy(), [tensor], is_entry), [tensor])[0]
+        return noted
+
+    def _takes_one_example(self, part: Wiring) -> bool:
+        """Whether each batch norm that is in training mode gets a batch of one."""
+        training = (node for node, _ in modes.training_ops(part, list(part.nodes.values())))
+        norms = [node for node in training if node.op.startswith("FusedBatchNorm")]
+        if not norms or any(node.name not in part.nodes for node in norms):
+            return False
+        shapes = self._inferred(part, [node.input[0] for node in norms])
+        return all(shape.rank and shape.as_list()[0] == 1 for shape in shapes)
+
+    def _inferred(self, part: Wiring, tensors: Sequence[str]) -> list[tf.TensorShape]:
+        with explaining(), tf.Graph().as_default():
+            return [tensor.shape for tensor in Importable(part, self._stored).build({}, tensors)]
 
 
 def _signature(stored: Stored, request: Request) -> Signature:

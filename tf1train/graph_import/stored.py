@@ -11,10 +11,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf1train.errors import CheckpointError
-from tf1train.graph_import import files
+from tf1train.graph_import import contrib_ops, ends, files
 from tf1train.graph_import.weights import Keys, checkpoint_keys
 from tf1train.graph_import.wiring import GraphError, Wiring, add_body, become, operands
 from tf1train.io import limits
+from tf1train.ops.sampler import stock_ops_only
 from tf1train.runtime import cause_of
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -29,29 +30,26 @@ class Stored:
     # Everything but the graph: signatures, collections and the saver.
     meta: tf.MetaGraphDef
     values: Mapping[str, np.ndarray]
+    # Those of each graph in the file.
+    tag_sets: Sequence[list[str]]
     # Further names for tensors: those of a Keras model's layers.
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def read(
-        cls, file: Path, values: Mapping[str, np.ndarray], tags: Sequence[str] | None = None
+        cls, file: Path, values: Mapping[str, np.ndarray], tags: Sequence[str] = ()
     ) -> "Stored":
         """`values` are those of the graph's checkpoint, if it has one."""
-        return cls.of(file, *files.read_graph(file, tags), values)
+        return cls.of(file, files.read_graph(file, tags), values)
 
     @classmethod
-    def of(
-        cls,
-        file: Path,
-        graph_def: tf.GraphDef,
-        meta: tf.MetaGraphDef,
-        values: Mapping[str, np.ndarray],
-    ) -> "Stored":
-        """Takes the large constants out of `graph_def`."""
+    def of(cls, file: Path, content: files.Content, values: Mapping[str, np.ndarray]) -> "Stored":
+        """Takes the large constants out of the content's graph."""
+        graph_def, meta = content.graph_def, content.meta
         with naming(file, graph_def):
             limits.check_constants(str(file), sum(map(_size_of, graph_def.node)))
             bulk = dict(_take_bulk(graph_def))
-            graph = Wiring(graph_def, bulk)
+            graph = _with_stock_ops(Wiring(graph_def, bulk))
             if meta.HasField("object_graph_def"):
                 _write_out_calls(graph)
         # A message's memory is freed only as a whole, so nothing of the file's may be kept.
@@ -62,7 +60,7 @@ class Stored:
             signature_def=meta.signature_def,
             asset_file_def=meta.asset_file_def,
         )
-        return cls(file, graph, rest, values)
+        return cls(file, graph, rest, values, content.tag_sets)
 
     @functools.cached_property
     def keys(self) -> Keys:
@@ -105,6 +103,20 @@ def _take_bulk(graph_def: tf.GraphDef) -> Iterator[tuple[str, np.ndarray]]:
             kind = tf.as_dtype(tensor.dtype).as_numpy_dtype
             yield node.name, np.frombuffer(content, kind).reshape(shape)
             tensor.ClearField("tensor_content")
+
+
+def _with_stock_ops(graph: Wiring) -> Wiring:
+    def shapes_of(node: tf.NodeDef) -> list[tf.TensorShape]:
+        return [tf.TensorShape(ends.shape_of(graph, tensor)) for tensor in operands(node)]
+
+    lacking = {*contrib_ops.OPS, contrib_ops.OUR_SAMPLER}
+    if not any(node.op in lacking for node in graph.with_called(graph.nodes.values())):
+        return graph
+    edited = graph.copy().graph_def
+    with stock_ops_only():
+        contrib_ops.replace_all(edited)
+    contrib_ops.replace_our_sampler(edited, shapes_of)
+    return Wiring(edited, graph.bulk)
 
 
 def _write_out_calls(graph: Wiring) -> None:

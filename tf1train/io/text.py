@@ -40,6 +40,13 @@ def some_of(names: Sequence[str], most: int = 12, *, separator: str = ", ") -> s
     return separator.join(shown)
 
 
+def described_array(dtype: str, shape: Sequence[int | None] | None) -> str:
+    """As in `float32 [?, 28, 28]`."""
+    if shape is None:
+        return f"{dtype} of any shape"
+    return f"{dtype} [{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
 def some_lines(lines: Sequence[str], most: int) -> str:
     """As an indented list, to follow a sentence."""
     return "\n  " + some_of(lines, most, separator="\n  ")

@@ -21,7 +21,7 @@ class Choice(Group):
     heading = "Checkpoint"
     ckpt_path: str | None = option(
         None,
-        "A run folder, a prefix, any file of a checkpoint, a frozen .pb or a SavedModel. "
+        "A run folder, a prefix, any file of a checkpoint, a frozen .pb, a SavedModel or an .h5. "
         "By default, the only run in ckpt/.",
     )
     checkpoint: str = option("latest", "Which of a run's checkpoints.", choices=("latest", "best"))
@@ -62,6 +62,13 @@ class Ends(Group):
 def _names_in(text: str | None) -> list[str]:
     names = (name.strip() for name in (text or "").split(","))
     return list(filter(None, names))
+
+
+@dataclasses.dataclass(frozen=True)
+class Raw(Group):
+    heading = "Any stored model, not only an image classifier"
+    raw: bool = option(False, "Take the model as it is: arrays go in, and arrays come out.")
+    output: str | None = option(None, "The .npz file for its outputs.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +122,7 @@ class Inspection(Group):
     heading = "What to show"
     ckpt_path: str | None = option(
         None,
-        "A run folder, a checkpoint's prefix or one of its files, a frozen .pb or a SavedModel.",
+        "A run folder, a checkpoint's prefix or file, a frozen .pb, a SavedModel or an .h5.",
     )
     check: bool = option(False, "Decode every image, list each bad one, and fail if any is.")
     sheet: str | None = option(
@@ -154,6 +161,7 @@ class CommandOptions(Bundle):
     input: Input
     changes: Changes
     ends: Ends
+    raw: Raw
     served: Served
     averages: Averages
     labels: Labels
@@ -197,6 +205,7 @@ INSPECT_OPTIONS = {
     **Input.options(),
     **Changes.options(),
     **Ends.options(),
+    **Served.options(),
     **Averages.options(),
     **Labels.options(),
 }

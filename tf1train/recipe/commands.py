@@ -1,4 +1,4 @@
-"""What the short commands do: predict, export, inspect and convert."""
+"""What the short commands do: predict, export, convert, and inspect for data."""
 
 import contextlib
 import functools
@@ -13,8 +13,6 @@ import numpy as np
 from tqdm import tqdm
 
 from tf1train import runtime
-from tf1train.checkpoints.averages import averaged_weights
-from tf1train.checkpoints.finding import find_checkpoint
 from tf1train.data.conversion import write_shards
 from tf1train.data.dataset import Dataset
 from tf1train.data.description import describe_dataset
@@ -23,10 +21,9 @@ from tf1train.data.loose import loose_pictures
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.data.split import Split
 from tf1train.errors import OptionError, UserError
-from tf1train.graph_import import places
 from tf1train.io import console, outputs
 from tf1train.models import catalog
-from tf1train.recipe.command_options import Choice, CommandOptions
+from tf1train.recipe.command_options import CommandOptions
 from tf1train.recipe.datasets import augmentation_from, open_data, preprocessing_from, survey_of
 from tf1train.recipe.model.load import Trained
 
@@ -93,61 +90,6 @@ def export(trained: Trained, options: CommandOptions) -> tuple[Path, Preprocessi
     if model.largest_batch and wanted.format != "tflite":
         logger.warning("Its graph takes at most %d images at a time.", model.largest_batch)
     return folder, model.preprocessing
-
-
-def describe_checkpoint(path: str, options: CommandOptions) -> dict[str, Any]:
-    """With `graph` for an old graph: its ends, or the `problem` that keeps it from being used."""
-    runtime.load_tensorflow()
-    whole = places.whole_model_at(path)
-    prefix = places.checkpoint_of(whole) if whole else Path(path)
-    facts: dict[str, Any] = {"checkpoint": str(whole), "step": None, "variables": {}}
-    if prefix:
-        checkpoint = find_checkpoint(prefix)
-        if options.inspection.check:
-            checkpoint.read()  # This verifies the checksums.
-        step, prefix = checkpoint.stored_step(), checkpoint.prefix
-        facts = {
-            "checkpoint": str(whole or prefix),
-            "step": checkpoint.step if step is None else step,
-            "variables": {
-                name: {"shape": list(shape), "dtype": dtype.name}
-                for name, (shape, dtype) in checkpoint.variables().items()
-            },
-        }
-    if averages := averaged_weights(facts["variables"]):
-        facts["moving_averages"] = averages
-    has_graph = whole or (prefix and places.graph_beside(prefix))
-    if whole:
-        from tf1train.graph_import.files import read_graph
-
-        read_graph(whole)  # Nothing else shows that the file is sound.
-    if has_graph and (graph := _describe_graph(path, options)):
-        facts["graph"] = graph
-    return facts
-
-
-def _describe_graph(path: str, options: CommandOptions) -> dict[str, Any] | None:
-    # Here --model is the sheet's.
-    options = options.without({"model"})
-    try:
-        trained = Trained(Choice(path))
-        if not (graph := trained.old_graph(options)):
-            return None
-        model = trained.model(options)
-    except UserError as error:
-        return {"problem": str(error)}
-    is_scaled = options.input.says_the_scale or graph.knows_its_scale
-    unknown = {} if is_scaled else {"mean": None, "std": None}
-    return {
-        "input": graph.found.input,
-        "output": graph.found.output,
-        "num_classes": len(model.class_names),
-        "activation": "sigmoid" if model.independent else "softmax",
-        "changes": graph.changes,
-        # Without a mean and a deviation where only a guess could give them.
-        "preprocessing": model.preprocessing.to_json() | unknown,
-        "doubts": list(model.doubts),
-    }
 
 
 @contextlib.contextmanager

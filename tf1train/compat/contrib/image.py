@@ -1,15 +1,15 @@
-"""`contrib.image` and `resampler`: warps, colour changes and the matching of boxes.
+"""`contrib.image`: warps, colour changes and the matching of boxes.
 
 A projective map is eight numbers that take the output's pixels to the input's. The colour changes
 are made in the YIQ space, where hue and saturation are linear.
 """
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from tf1train.ops import arguments
+from tf1train.ops.contrib import adjust_hsv_in_yiq, bipartite_match
 from tf1train.ops.geometry import invert_affine, pixel_centres
 from tf1train.ops.options import Mode
 from tf1train.ops.sampler import sample_at_grid, sample_by_theta
@@ -33,10 +33,7 @@ _MODES = {
 }
 # The axes that an image of each rank lacks.
 _MISSING_AXES = {2: [0, 3], 3: [0], 4: []}
-_ZEROS = Mode(pixels=True)
 _EDGE = Mode("flow", pixels=True)
-# The NTSC's matrix from RGB, as contrib rounded it.
-_TO_YIQ = [[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]]
 
 
 def transform(
@@ -158,23 +155,6 @@ def _as_rows(value: Any, name: str, row: list[int]) -> tf.Tensor:
     return tf.reshape(tensor, [-1, *row])
 
 
-def resampler(data: Any, warp: Any, name: str | None = "resampler") -> tf.Tensor:
-    """`warp` is [batch, ..., 2], of (x, y). Outside the image there are zeros."""
-    with tf.name_scope(name, "resampler"):
-        data = arguments.as_images(data, _ZEROS)
-        warp = arguments.as_real(warp, arguments.compute_dtype(data.dtype))
-        if warp.shape.rank in (3, 4):
-            return sample_at_grid(data, warp, _ZEROS)
-        if warp.shape.rank in (0, 1) or not warp.shape[-1:].is_compatible_with([2]):
-            raise ValueError(f"warp must be [batch, ..., 2], not of shape {warp.shape}.")
-        shape = tf.shape(warp)
-        points = tf.reshape(warp, [shape[0], tf.reduce_prod(shape[1:-1]), shape[-1]])
-        samples = sample_at_grid(data, points, _ZEROS)
-        result = tf.reshape(samples, tf.concat([shape[:-1], tf.shape(data)[3:]], 0))
-        result.set_shape(warp.shape[:-1].concatenate(data.shape[3:]))
-        return result
-
-
 def dense_image_warp(image: Any, flow: Any, name: str | None = "dense_image_warp") -> tf.Tensor:
     """Each pixel comes from its own (y, x) less its `flow`, or from the nearest edge."""
     with tf.name_scope(name, "dense_image_warp"):
@@ -197,26 +177,6 @@ def interpolate_bilinear(
         return sample_at_grid(grid, tf.reverse(points, [2]) if indexing == "ij" else points, _EDGE)
 
 
-def adjust_hsv_in_yiq(
-    image: Any,
-    delta_hue: Any = 0,
-    scale_saturation: Any = 1,
-    scale_value: Any = 1,
-    name: str | None = None,
-) -> tf.Tensor:
-    """`delta_hue` is in radians."""
-    with tf.name_scope(name, "adjust_hsv_in_yiq"):
-        image = tf.convert_to_tensor(image)
-        hue, saturation, value = (
-            tf.to_float(v) for v in (delta_hue, scale_saturation, scale_value)
-        )
-        cos, sin = saturation * tf.cos(hue), saturation * tf.sin(hue)
-        change = value * tf.stack([[1.0, 0.0, 0.0], [0.0, cos, -sin], [0.0, sin, cos]])
-        matrix = tf.matrix_solve(_TO_YIQ, change @ _TO_YIQ)
-        pixels = tf.image.convert_image_dtype(image, tf.float32)
-        return tf.image.convert_image_dtype(tf.tensordot(pixels, matrix, [[-1], [1]]), image.dtype)
-
-
 def random_hsv_in_yiq(
     image: Any,
     max_delta_hue: float = 0,
@@ -234,42 +194,3 @@ def random_hsv_in_yiq(
     if min(lower_saturation, lower_value) < 0 or any(low > high for low, high in ranges):
         raise ValueError("No limit may be negative, and no lower limit above its upper one.")
     return adjust_hsv_in_yiq(image, *(tf.random_uniform([], *pair, seed=seed) for pair in ranges))
-
-
-class BipartiteMatch(NamedTuple):
-    row_to_col_match_indices: tf.Tensor
-    col_to_row_match_indices: tf.Tensor
-
-
-def bipartite_match(
-    distance_mat: Any, num_valid_rows: Any, top_k: int = -1, name: str = "bipartite_match"
-) -> BipartiteMatch:
-    """Pairs the nearest free row and column, again and again.
-
-    Returns each row's column and each column's row, or -1. A negative limit is no limit.
-    """
-
-    def pair_nearest(column_of: tf.Tensor, row_of: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        free = ((column_of < 0) & (each_row < valid))[:, None] & (row_of < 0)
-        candidates = tf.reshape(tf.where_v2(free, distances, math.inf), [-1])
-        place = tf.argmin(candidates, output_type=tf.int32)
-        row, column = place // columns, place % columns
-        return (
-            tf.reshape(tf.where_v2(tf.equal(each_row, row), column, column_of), [rows]),
-            tf.reshape(tf.where_v2(tf.equal(tf.range(columns), column), row, row_of), [columns]),
-        )
-
-    with tf.name_scope(name):
-        distances = tf.convert_to_tensor(distance_mat, tf.float32)
-        rows, columns = tf.unstack(tf.shape(distances), 2)
-        each_row, valid = tf.range(rows), tf.reshape(tf.cast(num_valid_rows, tf.int32), [])
-        valid = tf.where(valid < 0, rows, tf.minimum(valid, rows))
-        pairs = tf.reduce_min([valid, columns, top_k if top_k > 0 else columns])
-        column_of, row_of = tf.while_loop(
-            lambda *_: True,
-            pair_nearest,
-            (tf.fill([rows], -1), tf.fill([columns], -1)),
-            shape_invariants=(tf.TensorShape([None]),) * 2,
-            maximum_iterations=pairs,
-        )
-    return BipartiteMatch(column_of, row_of)

@@ -1,4 +1,4 @@
-"""`contrib.image`'s polyharmonic splines, and its labelling of connected components."""
+"""`contrib.image`'s polyharmonic splines."""
 
 from typing import Any
 
@@ -81,41 +81,3 @@ def _unit_border(parts: int) -> list[tuple[float, float]]:
     """The points that cut each side of the unit square into equal parts."""
     steps = np.linspace(0, 1, parts + 1).tolist()
     return [(y, x) for y in steps for x in steps if y in (0, 1) or x in (0, 1)]
-
-
-def connected_components(images: Any) -> tf.Tensor:
-    """Numbers the areas of one value from 1, in reading order. Zeros stay 0."""
-    with tf.name_scope("connected_components"):
-        images = tf.convert_to_tensor(images)
-        if images.shape.rank not in (2, 3):
-            raise TypeError(f"images must have 2 or 3 axes, not shape {images.shape}.")
-        filled = tf.not_equal(images, tf.zeros_like(images))
-        pixels = tf.range(tf.size(images))
-        places = tf.reshape(pixels, tf.shape(images))
-        pairs = []
-        for one, next_ in (
-            (np.s_[..., :-1], np.s_[..., 1:]),
-            (np.s_[..., :-1, :], np.s_[..., 1:, :]),
-        ):
-            joined = filled[one] & tf.equal(images[one], images[next_])
-            pairs.append(tf.gather_nd(tf.stack([places[one], places[next_]], -1), tf.where(joined)))
-        leaders = _lowest_connected(pixels, tf.concat(pairs, 0))
-        is_first = tf.equal(leaders, pixels) & tf.reshape(filled, [-1])
-        numbers = tf.gather(tf.cumsum(tf.to_int32(is_first)), leaders)
-        return tf.reshape(numbers, tf.shape(images)) * tf.to_int32(filled)
-
-
-def _lowest_connected(nodes: tf.Tensor, pairs: tf.Tensor) -> tf.Tensor:
-    """Each round joins the leaders of every pair, and halves the paths to them."""
-
-    def is_split(leaders: tf.Tensor) -> tf.Tensor:
-        ends = tf.gather(leaders, pairs)
-        return tf.reduce_any(tf.not_equal(ends[:, 0], ends[:, 1]))
-
-    def join(leaders: tf.Tensor) -> tf.Tensor:
-        ends = tf.gather(leaders, pairs)
-        low, high = tf.reduce_min(ends, 1), tf.reduce_max(ends, 1)
-        leaders = tf.minimum(leaders, tf.unsorted_segment_min(low, high, tf.size(nodes)))
-        return tf.ensure_shape(tf.gather(leaders, leaders), nodes.shape)
-
-    return tf.while_loop(is_split, join, [nodes], return_same_structure=True)[0]

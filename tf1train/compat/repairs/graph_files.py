@@ -9,13 +9,20 @@ import tensorflow.compat.v1 as tf
 from google.protobuf.text_format import MessageToString
 from tensorflow.python.framework import meta_graph, op_def_registry
 
+from tf1train.compat.contrib import memory_stats
 from tf1train.compat.names import read_table
 from tf1train.compat.patches import Patch, replaced
-from tf1train.compat.repairs import contrib_ops, layout, placement
+from tf1train.compat.repairs import layout, placement
 from tf1train.compat.repairs.op_builders import op_patches
+from tf1train.graph_import import contrib_ops
 
 # These new attributes change no result, so they go whatever their value.
 _HINTS = {"debug_name", "grad_a", "grad_b", "grad_x", "grad_y", "is_files", "validate_shape"}
+# Those that measure memory call Python, so only a program's own graph may have them.
+_CONTRIB_OPS = contrib_ops.OPS | {
+    name: contrib_ops.Op([], "out", contrib_ops.calling(getattr(memory_stats, name)))
+    for name in ("BytesInUse", "BytesLimit", "MaxBytesInUse")
+}
 
 
 def _reading_old(read: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,7 +37,7 @@ def _reading_old(read: Callable[..., Any]) -> Callable[..., Any]:
             given, graph_def = graph_def, tf.GraphDef()
             graph_def.CopyFrom(given)
             _drop_disputed_shapes(graph_def)
-            contrib_ops.replace_all(graph_def)
+            contrib_ops.replace_all(graph_def, _CONTRIB_OPS)
             layout.put_channels_last(graph_def)
         return read(graph_def, *args, **kwargs)
 
@@ -65,11 +72,22 @@ def _freezing_for_old(freeze: Callable[..., tf.GraphDef]) -> Callable[..., tf.Gr
     @functools.wraps(freeze)
     def freeze_mended(*args: Any, **kwargs: Any) -> tf.GraphDef:
         frozen = freeze(*args, **kwargs)
-        contrib_ops.replace_our_sampler(frozen)
+        _replace_our_sampler(frozen)
         _drop_what_is_new(frozen)
         return frozen
 
     return freeze_mended
+
+
+def _replace_our_sampler(graph_def: tf.GraphDef) -> None:
+    if not any(node.op == contrib_ops.OUR_SAMPLER for node in graph_def.node):
+        return
+    # Only an import tells the shapes.
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(graph_def, name="")
+    contrib_ops.replace_our_sampler(
+        graph_def, lambda node: [t.shape for t in graph.get_operation_by_name(node.name).inputs]
+    )
 
 
 @functools.cache
@@ -115,7 +133,7 @@ def _nodes(graph_def: tf.GraphDef) -> Iterator[tf.NodeDef]:
 
 
 def _needs_mending(node: tf.NodeDef) -> bool:
-    return layout.cannot_run(node) or node.op in contrib_ops.OPS or _has_disputed_shapes(node)
+    return layout.cannot_run(node) or node.op in _CONTRIB_OPS or _has_disputed_shapes(node)
 
 
 def _has_disputed_shapes(node: tf.NodeDef) -> bool:

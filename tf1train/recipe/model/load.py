@@ -192,11 +192,9 @@ class Trained:
                 f"{self.prefix} has no graph: no .meta file is beside it. {advice}"
             )
         values, tags = self._values(options), options.served.tags
-        from tf1train.graph_import.stored import Stored
-
         key = (tags, options.weights.scope_map, options.averages.moving_averages)
         if key not in self._stored:
-            self._stored[key] = Stored.read(file, values, tags)
+            self._stored[key] = _read(file, values, tags)
         return self._stored[key]
 
     def inputs(self, options: CommandOptions) -> Iterator[str | Path]:
@@ -317,6 +315,16 @@ class Trained:
             independent=network.independent,
             doubts=_doubts(options, is_scaled, graph.stale_variance, graph.found.input),
         )
+
+
+def _read(file: Path, values: Arrays, tags: Sequence[str]) -> "Stored":
+    from tf1train.graph_import.stored import Stored
+
+    if not places.is_keras_file(file):
+        return Stored.read(file, values, tags)
+    from tf1train.compat.keras_files import reading
+
+    return reading.read(file)
 
 
 def _doubts(

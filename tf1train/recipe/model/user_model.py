@@ -125,7 +125,7 @@ class OwnModel:
 
     def is_stored_in(self, file: Path) -> bool:
         """Whether that graph has the nodes of its inference pass."""
-        return user_checks.have_the_same_nodes(self.stored.graph_def, read_graph(file)[0])
+        return user_checks.have_the_same_nodes(self.stored.graph_def, read_graph(file).graph_def)
 
     def warn_of_its_graph(self) -> None:
         try:

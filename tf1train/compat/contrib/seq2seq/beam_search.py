@@ -10,6 +10,7 @@ from tf1train.compat.contrib.rnn.parts import RNNCell
 from tf1train.compat.contrib.seq2seq import helpers
 from tf1train.compat.contrib.seq2seq.attention_wrapper import AttentionWrapperState
 from tf1train.compat.contrib.seq2seq.decoding import Decoder, map_structure
+from tf1train.ops.contrib import ancestors, gather_tree
 
 BeamSearchDecoderState = collections.namedtuple(
     "BeamSearchDecoderState", "cell_state log_probs finished lengths accumulated_attention_probs"
@@ -39,47 +40,14 @@ def tile_batch(t: Any, multiplier: Any, name: str | None = None) -> Any:
         return map_structure(repeat, t)
 
 
-def gather_tree(
-    step_ids: Any,
-    parent_ids: Any,
-    max_sequence_lengths: Any,
-    end_token: Any,
-    name: str | None = None,
-) -> tf.Tensor:
-    """Follows each last beam back through its parents. Tensors are [time, batch, beam]."""
-    with tf.name_scope(name, "GatherTree"):
-        step_ids = tf.convert_to_tensor(step_ids)
-        beams, running = _ancestors(tf.convert_to_tensor(parent_ids), max_sequence_lengths)
-        tokens = tf.gather(step_ids, beams, batch_dims=2)
-        ended = tf.cumsum(tf.cast(tf.equal(tokens, end_token), tf.int32), 0) > 0
-        tokens = tf.where_v2(running & ~ended, tokens, end_token)
-        tokens.set_shape(step_ids.shape)
-        return tokens
-
-
 def gather_tree_from_array(t: Any, parent_ids: Any, sequence_length: Any) -> tf.Tensor:
     """Sorts a history of [time, batch, beam, ...] as `gather_tree` sorts the tokens."""
     lengths = tf.to_int32(sequence_length)
-    beams, _ = _ancestors(tf.to_int32(parent_ids), tf.reduce_max(lengths, 1))
+    beams, _ = ancestors(tf.to_int32(parent_ids), tf.reduce_max(lengths, 1))
     steps, _, width = tf.unstack(tf.shape(beams), 3)
     beams = tf.where_v2(tf.range(steps)[:, None, None] < lengths, beams, tf.range(width))
     by_beam = tf.reshape(t, tf.concat([tf.shape(beams), [-1]], 0))
     return tf.reshape(tf.gather(by_beam, beams, batch_dims=2), tf.shape(t))
-
-
-def _ancestors(parent_ids: tf.Tensor, max_lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    """The beam that each last beam was at each time, and whether its batch entry still ran."""
-    steps, batch, width = tf.unstack(tf.shape(parent_ids), 3)
-    running = tf.range(steps)[:, None, None] < tf.reshape(max_lengths, [1, -1, 1])
-    own = tf.tile(tf.range(width)[None], [batch, 1])
-    parents = tf.concat([tf.where_v2(running, parent_ids, own), own[None]], 0)
-    beams = tf.scan(
-        lambda later, step: tf.reshape(tf.gather(step, later, batch_dims=1), [batch, width]),
-        parents,
-        tf.reshape(own, [batch, width]),
-        reverse=True,
-    )
-    return beams[1:], running
 
 
 class BeamSearchDecoder(Decoder):

@@ -1,16 +1,22 @@
-"""Replaces the ops in a stored graph that its reader has no kernels for, such as contrib's."""
+"""Replaces the ops in a stored graph that its reader has no kernels for, such as contrib's.
+
+The commands do so as they read a file, and `tf1train run` as a program imports a graph.
+"""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.framework.graph_to_function_def import graph_to_function_def
 
-from tf1train.compat import namespaces
+from tf1train.graph_import.wiring import Wiring
+from tf1train.ops import contrib, options, reference
 
 # Takes the node, then its inputs.
 Compute = Callable[..., Any]
+Shapes = Sequence[tf.TensorShape]
+
+OUR_SAMPLER = "Tf1trainSample"
 
 
 class Op(NamedTuple):
@@ -20,17 +26,12 @@ class Op(NamedTuple):
     compute: Compute
 
 
-def _contrib(path: str) -> Any:
-    module, _, name = path.rpartition(".")
-    return namespaces.member_of(f".contrib.{module}", name)
-
-
-def _calling(path: str) -> Compute:
-    return lambda node, *inputs: _contrib(path)(*inputs)
+def calling(function: Callable[..., Any]) -> Compute:
+    return lambda node, *inputs: function(*inputs)
 
 
 def _resampler_gradients(node: tf.NodeDef, data: Any, warp: Any, gradient: Any) -> Any:
-    samples = _contrib("image.resampler")(data, warp)
+    samples = contrib.resampler(data, warp)
     return list(map(tf.convert_to_tensor, tf.gradients(samples, [data, warp], gradient)))
 
 
@@ -46,16 +47,16 @@ def _transform(node: tf.NodeDef, images: tf.Tensor, transforms: tf.Tensor) -> tf
 
 def _match(node: tf.NodeDef, distances: tf.Tensor, valid_rows: tf.Tensor) -> Any:
     top_k = node.attr["top_k"].i if "top_k" in node.attr else -1
-    return _contrib("image.bipartite_match")(distances, valid_rows, top_k)
+    return contrib.bipartite_match(distances, valid_rows, top_k)
 
 
 def _components(node: tf.NodeDef, images: tf.Tensor) -> tf.Tensor:
-    return tf.cast(_contrib("splines.connected_components")(images), tf.int64)
+    return tf.cast(contrib.connected_components(images), tf.int64)
 
 
 OPS = {
     "AdjustHsvInYiq": Op(
-        [("T", None), *[(tf.float32, 0)] * 3], "output", _calling("image.adjust_hsv_in_yiq")
+        [("T", None), *[(tf.float32, 0)] * 3], "output", calling(contrib.adjust_hsv_in_yiq)
     ),
     "BipartiteMatch": Op(
         [(tf.float32, 2), (tf.float32, None)],
@@ -65,73 +66,63 @@ OPS = {
     "GatherTree": Op(
         [("T", 3), ("T", 3), (tf.int32, 1), ("T", 0)],
         "beams",
-        _calling("seq2seq.beam_search.gather_tree"),
+        calling(contrib.gather_tree),
     ),
     "ImageConnectedComponents": Op([("dtype", 3)], "components", _components),
     "ImageProjectiveTransform": Op(
         [("dtype", 4), (tf.float32, 2)], "transformed_images", _transform
     ),
-    "Resampler": Op([("T", 4), ("T", None)], "output", _calling("image.resampler")),
+    "Resampler": Op([("T", 4), ("T", None)], "output", calling(contrib.resampler)),
     "ResamplerGrad": Op(
         [("T", 4), ("T", None), ("T", None)], "grad_data grad_warp", _resampler_gradients
     ),
-    **{
-        name: Op([], "out", _calling(f"memory_stats.{name}"))
-        for name in ("BytesInUse", "BytesLimit", "MaxBytesInUse")
-    },
 }
 
 
-def replace_all(graph_def: tf.GraphDef) -> None:
+def replace_all(graph_def: tf.GraphDef, ops: Mapping[str, Op] = OPS) -> None:
     for body in list(graph_def.library.function):
         for node in body.node_def:
-            if node.op in OPS:
-                _call_function(node, graph_def)
+            if node.op in ops:
+                _call_function(node, ops[node.op], graph_def)
     for node in list(graph_def.node):
-        if node.op in OPS:
-            _write_out(node, OPS[node.op], graph_def)
+        if node.op in ops:
+            _write_out(node, ops[node.op], graph_def)
 
 
-def replace_our_sampler(graph_def: tf.GraphDef) -> None:
-    """Our warps are built on a native op, which no other TensorFlow has."""
-    samplers = [node for node in graph_def.node if node.op == "Tf1trainSample"]
-    if not samplers:
-        return
-    # Only an import tells the shapes, by which the sampler knows its kind of coordinates.
-    with tf.Graph().as_default() as graph:
-        tf.import_graph_def(graph_def, name="")
-    for node in samplers:
-        inputs = graph.get_operation_by_name(node.name).inputs
-        _write_out(node, Op([(t.dtype, t.shape) for t in inputs], "output", _sample), graph_def)
+def replace_our_sampler(graph_def: tf.GraphDef, shapes_of: Callable[[tf.NodeDef], Shapes]) -> None:
+    """Our warps are built on a native op, which no other TensorFlow has.
+
+    The shapes of its operands tell it the kind of its coordinates.
+    """
+    for node in [node for node in graph_def.node if node.op == OUR_SAMPLER]:
+        inputs = list(zip(("T", "Real", tf.int32), shapes_of(node), strict=True))
+        _write_out(node, Op(inputs, "output", _sample), graph_def)
 
 
 def _sample(node: tf.NodeDef, images: tf.Tensor, coordinates: tf.Tensor, size: tf.Tensor) -> Any:
-    from tf1train.ops import options, reference
-
     padding, interpolation, align_corners, pixels = map(node.attr.get, options.Mode._fields)
     mode = options.Mode(padding.s.decode(), interpolation.s.decode(), align_corners.b, pixels.b)
     return reference.sample(images, coordinates, (size[0], size[1]), mode)
 
 
-def _built(node: tf.NodeDef, op: Op) -> tuple[tf.Graph, list[tf.Tensor], list[tf.Tensor]]:
-    """A graph of its own that computes the node, with its placeholders and its results."""
-    with tf.Graph().as_default() as graph, tf.name_scope(f"{node.name}/computed/"):
-        inputs = [
-            tf.placeholder(
-                node.attr[dtype].type if isinstance(dtype, str) else dtype,
-                [None] * shape if isinstance(shape, int) else shape,
-            )
-            for dtype, shape in op.inputs
-        ]
-        # This puts the constants in the node's loop and branch.
-        with tf.control_dependencies(inputs[:1]):
-            return graph, inputs, tf.nest.flatten(op.compute(node, *inputs))
+def _specs(node: tf.NodeDef, op: Op) -> list[tf.TensorSpec]:
+    return [
+        tf.TensorSpec(
+            [None] * shape if isinstance(shape, int) else shape,
+            node.attr[dtype].type if isinstance(dtype, str) else dtype,
+        )
+        for dtype, shape in op.inputs
+    ]
 
 
 def _write_out(node: tf.NodeDef, op: Op, graph_def: tf.GraphDef) -> None:
     """Unlike a call, the ops themselves have static shapes and gradients."""
-    graph, inputs, results = _built(node, op)
-    built = graph.as_graph_def()
+    with tf.Graph().as_default() as graph, tf.name_scope(f"{node.name}/computed/"):
+        inputs = [tf.placeholder(spec.dtype, spec.shape) for spec in _specs(node, op)]
+        # This puts the constants in the node's loop and branch.
+        with tf.control_dependencies(inputs[:1]):
+            results = tf.nest.flatten(op.compute(node, *inputs))
+    built = Wiring(graph.as_graph_def()).part(result.name for result in results)
     sources, waits = node.input[: len(inputs)], node.input[len(inputs) :]
     source_of = {given.op.name: source for given, source in zip(inputs, sources, strict=True)}
     for step in built.node:
@@ -153,20 +144,22 @@ def _pass_on(node: tf.NodeDef, inputs: list[str], types: list[int]) -> None:
         node.attr["T"].list.type.extend(types)
 
 
-def _call_function(node: tf.NodeDef, graph_def: tf.GraphDef) -> None:
+def _call_function(node: tf.NodeDef, op: Op, graph_def: tf.GraphDef) -> None:
     """In a function's body, readers know an output by its name, which only a call can keep."""
-    graph, inputs, results = _built(node, OPS[node.op])
-    names = OPS[node.op].outputs.split()
-    function = graph_to_function_def(graph, graph.get_operations(), inputs, results, names)
-    # The placeholders are arguments now, for which nothing can wait.
-    waits = {f"^{tensor.op.name}" for tensor in inputs}
-    waits |= {f"^{argument.name}" for argument in function.signature.input_arg}
-    for step in function.node_def:
-        step.input[:] = [source for source in step.input if source not in waits]
+    compute = tf.function(lambda *inputs: op.compute(node, *inputs), autograph=False)
+    with tf.Graph().as_default():
+        traced = compute.get_concrete_function(*_specs(node, op))
+    library = traced.graph.as_graph_def().library
+    function = library.function.add()
+    function.CopyFrom(traced.function_def)
+    for result, name in zip(function.signature.output_arg, op.outputs.split(), strict=True):
+        function.ret[name] = function.ret.pop(result.name)
+        result.name = name
+    function.signature.name = ""
     # Graphs that are imported side by side share one library.
     digest = zlib.crc32(function.SerializeToString(deterministic=True))
     function.signature.name = f"tf1train_{node.op}_{digest:x}"
-    _add_functions(graph_def, [*graph.as_graph_def().library.function, function])
+    _add_functions(graph_def, library.function)
     _become(node, function.signature.name)
 
 
