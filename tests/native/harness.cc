@@ -11,6 +11,7 @@
 
 #include "conv/conv.h"
 #include "conv/matmul.h"
+#include "updates/layouts.h"
 
 using namespace tf1train;
 using Array = std::vector<float>;
@@ -259,6 +260,36 @@ void gate_at_random() {
   });
 }
 
+void update_at_random() {
+  const int64_t height = between(1, 300), width = between(1, between(0, 3) ? 40 : 3000);
+  const Array start = noise(height * width), grad = noise(start.size());
+  const updates::Layout& layout = updates::kLayouts[between(0, std::size(updates::kLayouts) - 1)];
+  result_of(start.size(), [&](auto executor, float* weights) {
+    std::copy(start.begin(), start.end(), weights);
+    std::vector<Array> slots(layout.variables - 1, Array(start.size(), 0.25f));
+    updates::Dense dense{layout.rule, true, height * width, {weights}, {}, grad.data()};
+    for (size_t i = 0; i < slots.size(); ++i) dense.variables[i + 1] = slots[i].data();
+    std::fill_n(dense.settings, layout.settings, 0.5f);
+    updates::apply(executor, dense);
+  });
+  std::vector<int64_t> rows(between(0, 50));
+  for (int64_t& row : rows) row = between(0, height - 1);
+  const Array added = noise(rows.size() * width), squares(added.size(), 0.5f);
+  result_of(start.size(), [&](auto executor, float* weights) {
+    std::copy(start.begin(), start.end(), weights);
+    Array mean(start.size()), square(start.size());
+    updates::apply(executor, {height,
+                              width,
+                              int64_t(rows.size()),
+                              rows.data(),
+                              {mean.data(), 0.9f, added.data()},
+                              {square.data(), 0.9f, squares.data()},
+                              weights,
+                              0.1f,
+                              1e-8f});
+  });
+}
+
 int main(int, char** arguments) {
   instruction_set = *cpu::find_instruction_set(arguments[1]);
   const int rounds = std::atoi(arguments[2]);
@@ -270,6 +301,7 @@ int main(int, char** arguments) {
     resize_at_random();
     normalize_at_random();
     gate_at_random();
+    update_at_random();
   }
   std::printf("%d rounds passed\n", rounds);
 }

@@ -22,7 +22,7 @@ def session(*, ours=True, grappler=False, **settings):
     if ours:
         kernels.use_native_kernels(config)
         config.graph_options.rewrite_options.ClearField("custom_optimizers")
-        assert config.experimental.executor_type.startswith("tf1train")
+        assert config.experimental.executor_type == "tf1train"
     return tf.Session(config=config)
 
 
@@ -165,16 +165,27 @@ def test_a_loop_of_long_kernels_keeps_its_values_when_its_turns_come_to_overlap(
 
 
 @pytest.mark.parametrize(
-    ("settings", "variable", "name"),
+    ("settings", "name"),
     [
-        ({"inter_op_parallelism_threads": 3}, "5", "tf1train_at_most_3"),
-        ({}, "5", "tf1train_at_most_5"),
-        ({"inter_op_parallelism_threads": -1}, "", ""),
-        ({"session_inter_op_thread_pool": [{"num_threads": 1}]}, "", ""),
-        ({"experimental": {"executor_type": "DEFAULT"}}, "", "DEFAULT"),
+        ({"inter_op_parallelism_threads": 3}, "tf1train"),
+        ({"session_inter_op_thread_pool": [{"num_threads": 1}]}, ""),
+        ({"experimental": {"executor_type": "DEFAULT"}}, "DEFAULT"),
     ],
 )
-def test_a_programs_own_settings_hold(settings, variable, name, monkeypatch):
-    monkeypatch.setenv("TF_NUM_INTEROP_THREADS", variable)
+def test_a_programs_own_executor_and_pools_stay(settings, name):
     config = kernels.use_native_kernels(tf.ConfigProto(device_count={"GPU": 0}, **settings))
     assert config.experimental.executor_type == name
+
+
+def test_with_one_thread_for_ops_they_run_in_one_order():
+    """Each chain ends by taking the next number, and is long enough for another thread to join."""
+    count = tf.Variable(0, use_resource=False)
+    matrix = tf.placeholder(tf.float32)
+    places = []
+    for i in range(8):
+        with tf.control_dependencies([tf.svd(matrix[: 60 - 7 * i], compute_uv=False)]):
+            places.append(tf.count_up_to(count, 1000))
+    with session(inter_op_parallelism_threads=1) as sess:
+        sess.run(count.initializer)
+        orders = [np.argsort(sess.run(places, {matrix: noise(60, 60)})) for _ in range(10)]
+    np.testing.assert_array_equal(orders, [orders[0]] * 10)

@@ -15,15 +15,16 @@ FLAGS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq"
 
 
 def build(folder):
-    kernels = sorted(SOURCES.glob("conv/*kernels.cc"))
+    sources = sorted([*SOURCES.glob("conv/*.cc"), *SOURCES.glob("updates/*.cc")])
+    kernels = [path for path in sources if path.name.endswith("kernels.cc")]
     for (name, flags), source in itertools.product(FLAGS.items(), kernels):
-        target = f"{name}_{source.stem}.o"
+        target = f"{name}_{source.parent.name}_{source.stem}.o"
         unit = [*flags, f"-DTF1TRAIN_KERNELS={name}_kernels", "-c", source, "-o", target]
         # Marking the scope of each register's stand-in would take minutes to compile.
         subprocess.run(
             [*COMPILE, "-fno-sanitize-address-use-after-scope", *unit], cwd=folder, check=True
         )
-    others = [path for path in SOURCES.glob("conv/*.cc") if path not in kernels]
+    others = [path for path in sources if path not in kernels]
     others += [SOURCES / "common/executor.cc", pathlib.Path(__file__).with_name("harness.cc")]
     subprocess.run([*COMPILE, *others, *folder.glob("*.o")], cwd=folder, check=True)
 

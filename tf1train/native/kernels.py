@@ -1,4 +1,4 @@
-"""Has a session run convolutions, batch norm and max pooling on the library's CPU kernels."""
+"""Has a session use the library's CPU kernels and its executor."""
 
 import contextlib
 import ctypes
@@ -10,9 +10,9 @@ import tensorflow.compat.v1 as tf
 from tf1train import native
 from tf1train.errors import UserError
 from tf1train.native import CHOICE, STOCK, library
-from tf1train.runtime import usable_cores
 
 _PASS = "tf1train_kernels"
+_EXECUTOR = "tf1train"
 _SETS = ("avx512", "avx2")
 
 
@@ -54,7 +54,7 @@ def describe() -> str:
 
 
 def use_native_kernels(config: tf.ConfigProto | None = None) -> tf.ConfigProto:
-    """Adds the graph pass to `config`, where the kernels can run, and returns it."""
+    """Adds the graph pass and the executor to `config`, where the kernels can run. Returns it."""
     config = tf.ConfigProto() if config is None else config
     with contextlib.suppress(OffError):
         _add_pass(config, instruction_set=instruction_set())
@@ -86,21 +86,10 @@ def _add_pass(config: tf.ConfigProto, **settings: str) -> None:
 
 
 def _choose_executor(config: tf.ConfigProto) -> None:
-    """Ours, from csrc/tensorflow/steps/, unless the program has asked for something special."""
-    chosen = config.inter_op_parallelism_threads or _threads_in_environment()
+    """Ours, from csrc/tensorflow/steps/, unless the program has chosen its own or its own pools."""
     is_special = config.experimental.executor_type or config.session_inter_op_thread_pool
-    if is_special or chosen < 0 or not _is_for_cpus(config):
-        return
-    name_for = ctypes.CDLL(str(native.LIBRARY)).tf1train_executor
-    name_for.restype = ctypes.c_char_p
-    config.experimental.executor_type = name_for(chosen or usable_cores(), chosen > 0)
-
-
-def _threads_in_environment() -> int:
-    try:
-        return int(os.environ.get("TF_NUM_INTEROP_THREADS", ""))
-    except ValueError:
-        return 0
+    if _is_for_cpus(config) and not is_special:
+        config.experimental.executor_type = _EXECUTOR
 
 
 def _is_for_cpus(config: tf.ConfigProto) -> bool:

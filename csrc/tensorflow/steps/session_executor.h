@@ -1,25 +1,38 @@
 // An executor for sessions on the CPU, which spends less between kernels than TensorFlow's own.
 #pragma once
 
-#include <set>
+#include <cstdlib>
 
 #include "tensorflow/core/common_runtime/executor_factory.h"
 #include "tensorflow/core/common_runtime/graph_constructor.h"
+#include "tensorflow/core/platform/cpu_info.h"
 #include "tensorflow/core/profiler/lib/traceme.h"
+#include "tensorflow/core/protobuf/config.pb.h"
 #include "tensorflow/steps/planner.h"
 #include "tensorflow/steps/scheduler.h"
 
 namespace tf1train::steps {
 
-struct Threads {
-  int count;       // That may run ops side by side.
-  bool is_chosen;  // By the program, so it holds for all its threads' steps together.
-};
+// How many ops the program lets run side by side, in all its threads' steps together, or else 0.
+inline int chosen_threads(const tf::Executor::Args& args) {
+  static const int in_environment = [] {
+    const char* value = std::getenv("TF_NUM_INTEROP_THREADS");
+    return value ? std::max(std::atoi(value), 0) : 0;
+  }();
+  const int in_config =
+      args.session_config ? args.session_config->inter_op_parallelism_threads() : 0;
+  return in_config > 0 ? in_config : in_environment;
+}
+
+inline int threads_for(const tf::Executor::Args& args) {
+  static const int cores = tf::port::MaxParallelism();
+  return chosen_threads(args) ? chosen_threads(args) : cores;
+}
 
 class SessionExecutor : public tf::Executor {
  public:
-  SessionExecutor(std::unique_ptr<Plan> plan, const tf::Graph& graph, Threads threads)
-      : plan_(std::move(plan)), graph_(graph.flib_def()), threads_(threads) {
+  SessionExecutor(std::unique_ptr<Plan> plan, const tf::Graph& graph)
+      : plan_(std::move(plan)), graph_(graph.flib_def()) {
     tf::CopyGraph(graph, &graph_);
     for (Task& task : plan_->tasks) {
       const bool may_be_long = task.kind == Kind::kKernel && task.kernel->IsExpensive();
@@ -37,7 +50,7 @@ class SessionExecutor : public tf::Executor {
       finished.Notify();
     });
     const bool has_company = steps_under_way_++ > 0;
-    if (has_company && threads_.is_chosen) {
+    if (has_company && chosen_threads(args)) {
       scheduler->work_in_pool();
     } else {
       scheduler->work_here();
@@ -68,7 +81,8 @@ class SessionExecutor : public tf::Executor {
   // Timings decide only which thread runs a kernel, as they do in TensorFlow.
   std::shared_ptr<Scheduler> schedule(const Args& args, DoneCallback done) {
     const int64_t count = steps_++;
-    const bool is_timed = threads_.count > 1 && (count < 3 || count % kStepsBetweenTimings == 0);
+    const int threads = threads_for(args);
+    const bool is_timed = threads > 1 && (count < 3 || count % kStepsBetweenTimings == 0);
     const int64_t start = is_timed ? nanoseconds_now() : 0;
     auto conclude = [this, start, done = std::move(done)](const Step& step,
                                                           const absl::Status& status) {
@@ -77,14 +91,13 @@ class SessionExecutor : public tf::Executor {
       }
       done(status);
     };
-    return std::make_shared<Scheduler>(*plan_, args, threads_.count, is_timed, std::move(conclude));
+    return std::make_shared<Scheduler>(*plan_, args, threads, is_timed, std::move(conclude));
   }
 
   static inline std::atomic<int> steps_under_way_{0};  // In the whole process.
 
   const std::unique_ptr<Plan> plan_;
   tf::Graph graph_;
-  const Threads threads_;
   std::atomic<int64_t> steps_{0};
   // TensorFlow runs several turns of a loop at once, as suits a `map_fn` over images.
   std::atomic<bool> gains_from_overlap_{false};
@@ -95,8 +108,6 @@ class SessionExecutor : public tf::Executor {
 
 class SessionExecutorFactory : public tf::ExecutorFactory {
  public:
-  explicit SessionExecutorFactory(Threads threads) : threads_(threads) {}
-
   absl::Status NewExecutor(const tf::LocalExecutorParams& params, const tf::Graph& graph,
                            std::unique_ptr<tf::Executor>* executor) override {
     auto plan = std::make_unique<Plan>(params);
@@ -106,28 +117,15 @@ class SessionExecutorFactory : public tf::ExecutorFactory {
       // It also has the right words for whatever is wrong with the graph.
       return tf::NewExecutor("DEFAULT", params, graph, executor);
     }
-    *executor = std::make_unique<SessionExecutor>(std::move(plan), graph, threads_);
+    *executor = std::make_unique<SessionExecutor>(std::move(plan), graph);
     return absl::OkStatus();
   }
-
- private:
-  const Threads threads_;
 };
 
-}  // namespace tf1train::steps
+// tf1train/native/kernels.py puts this name into a session's config.
+inline const bool kIsRegistered = [] {
+  tf::ExecutorFactory::Register("tf1train", new SessionExecutorFactory);
+  return true;
+}();
 
-// For tf1train/native/kernels.py: the name by which a session's config asks for this executor.
-// An executor is not shown that config, so each setting of the threads has a name of its own.
-extern "C" __attribute__((visibility("default"))) const char* tf1train_executor(int threads,
-                                                                                bool is_chosen) {
-  static std::mutex mutex;
-  static auto* const names = new std::set<std::string>;
-  const std::lock_guard lock(mutex);
-  const auto [name, is_new] =
-      names->insert(absl::StrCat("tf1train_", is_chosen ? "at_most_" : "", threads));
-  if (is_new) {
-    tensorflow::ExecutorFactory::Register(
-        *name, new tf1train::steps::SessionExecutorFactory({threads, is_chosen}));
-  }
-  return name->c_str();
-}
+}  // namespace tf1train::steps
