@@ -71,6 +71,35 @@ def test_errors_are_those_of_tensorflow():
         assert ours.run(rows, {x: [1, 2]}).tolist() == [1, 2]
 
 
+def test_stacks_give_back_in_reverse_and_keep_their_limits():
+    def pushed_and_popped(pushes, pops, most):
+        stack, last, popped = tf.raw_ops.StackV2(max_size=most, elem_type=tf.int32), tf.no_op(), []
+        for value in range(pushes):
+            with tf.control_dependencies([last]):
+                last = tf.raw_ops.StackPushV2(handle=stack, elem=value)
+        for _ in range(pops):
+            with tf.control_dependencies([last]):
+                popped.append(last := tf.raw_ops.StackPopV2(handle=stack, elem_type=tf.int32))
+        return popped
+
+    with session() as sess:
+        assert sess.run([pushed_and_popped(3, 2, most) for most in (-1, 3)]) == [[2, 1], [2, 1]]
+        assert "is empty" in failure(sess, pushed_and_popped(1, 2, -1))[1]
+        assert "overflowed" in failure(sess, pushed_and_popped(3, 1, 2))[1]
+
+
+def test_results_of_every_size_outlive_later_steps_and_their_session():
+    size, value = tf.placeholder(tf.int32, [1]), tf.placeholder(tf.uint8, [])
+    filled = tf.fill(size, value)
+    sizes = [0, *(2**power + offset for power in range(19) for offset in (-1, 0, 1))] * 3
+    with session() as sess:
+        kept = []
+        for i, each in enumerate(sizes):
+            sess.run(filled, {size: [each], value: 255})
+            kept.append(sess.run(filled, {size: [each], value: i}))
+    assert [array.tobytes() for array in kept] == [bytes([i]) * n for i, n in enumerate(sizes)]
+
+
 def test_a_failure_stops_what_follows_and_what_waits_but_nothing_else():
     x = tf.placeholder(tf.float32)
     after, beside = tf.Variable(0.0), tf.Variable(0.0)

@@ -7,10 +7,9 @@
 
 #include "tensorflow/core/common_runtime/local_executor_params.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/steps/recycling.h"
 
 namespace tf1train::steps {
-
-namespace tf = tensorflow;
 
 enum class Kind {
   kKernel,
@@ -25,6 +24,8 @@ enum class Kind {
   kMerge,
   kExit,
   kNextIteration,
+  kPush,
+  kPop,
 };
 
 struct Edge {
@@ -49,7 +50,9 @@ class Cost {
 struct Task {
   Kind kind = Kind::kKernel;
   int index = 0, first_slot = 0, inputs = 0;
+  int stack = 0;  // That it pushes on or pops from.
   tf::OpKernel* kernel = nullptr;
+  bool takes_references = false;
   bool is_merge = false, is_switch = false, takes_uninitialized = false, uses_threads = false;
   std::vector<Edge> edges;
   std::vector<int> controlled;  // The tasks that are dead if this one is.
@@ -66,7 +69,7 @@ struct Task {
 };
 
 struct Plan {
-  explicit Plan(const tf::LocalExecutorParams& params) : params(params) {}
+  explicit Plan(const tf::LocalExecutorParams& params) : params(params), device(*params.device) {}
 
   ~Plan() {
     for (Task& task : tasks) {
@@ -75,9 +78,10 @@ struct Plan {
   }
 
   const tf::LocalExecutorParams params;
+  mutable RecyclingDevice device;
   std::deque<Task> tasks;
   std::vector<Task*> first_tasks;
-  int slots = 0;
+  int slots = 0, stacks = 0;
   // Default attributes, enough for any task's outputs.
   std::vector<tf::AllocatorAttributes> output_attributes;
 };

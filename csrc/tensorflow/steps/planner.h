@@ -55,6 +55,9 @@ class Planner {
     for (const tf::Node* node : graph_.op_nodes()) {
       if (!add_edges(*node)) return false;
     }
+    for (const tf::Node* node : graph_.op_nodes()) {
+      if (node->type_string() == "StackV2") adopt_stack(*node);
+    }
     return order_tasks();
   }
 
@@ -136,6 +139,7 @@ class Planner {
       return false;
     }
     task.kind = kind_of(node, *task.kernel);
+    for (const tf::DataType type : node.input_types()) task.takes_references |= tf::IsRefType(type);
     task.is_merge = node.IsMerge();
     task.is_switch = node.IsSwitch();
     task.takes_uninitialized = node.op_def().allows_uninitialized_input();
@@ -193,6 +197,39 @@ class Planner {
       ++later->awaited;
     }
     return true;
+  }
+
+  // A loop's gradient keeps the forward values on stacks, which kernels would look up by name at
+  // each turn. The step holds a stack itself if it has no limit, and all its users are in sight.
+  void adopt_stack(const tf::Node& stack) {
+    const tf::Node* limit;
+    if (places_[stack.id()].loop || !stack.input_node(0, &limit).ok()) return;
+    const tf::Tensor* most = places_[limit->id()].reader->kernel->const_tensor();
+    if (!most || most->dims() || most->scalar<int32_t>()() >= 0) return;
+    const tf::DataType type = stack.def().attr().at("elem_type").type();
+    std::vector<const tf::Node*> open{&stack}, users;
+    while (!open.empty()) {
+      const tf::Node* node = open.back();
+      open.pop_back();
+      for (const tf::Edge* edge : node->out_edges()) {
+        const tf::Node* user = edge->dst();
+        if (edge->IsControlEdge()) continue;
+        if (edge->dst_input() != 0) return;
+        if (user->IsEnter() || user->IsSwitch() || user->IsIdentity()) {
+          open.push_back(user);
+        } else if (is_stack_op(*user) && user->output_type(0) == type) {
+          users.push_back(user);
+        } else {
+          return;
+        }
+      }
+    }
+    for (const tf::Node* user : users) {
+      Task& task = *places_[user->id()].reader;
+      task.kind = task.inputs == 1 ? Kind::kPop : Kind::kPush;
+      task.stack = plan_.stacks;
+    }
+    ++plan_.stacks;
   }
 
   // Each task comes as early as it can, as in TensorFlow. Programs that read a variable in the step

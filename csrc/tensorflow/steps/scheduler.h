@@ -125,6 +125,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
     if (--unfinished_) return;
     lock.unlock();
     step_.slots.clear();
+    step_.stacks.clear();
     std::exchange(done_, nullptr)(step_, status_);
     lock.lock();
   }

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -35,6 +36,11 @@ struct Value {
   }
 };
 
+struct Stack {
+  std::mutex mutex;
+  std::vector<tf::Tensor> tensors;
+};
+
 // What the workers of one step share.
 struct Step {
   Step(const Plan& plan, const tf::Executor::Args& args, int threads, bool is_timed)
@@ -43,6 +49,7 @@ struct Step {
         threads(threads),
         is_timed(is_timed),
         slots(plan.slots),
+        stacks(plan.stacks),
         is_dead(plan.tasks.size()),
         has_exited(plan.tasks.size()) {}
 
@@ -51,6 +58,7 @@ struct Step {
   const int threads;
   const bool is_timed;
   std::vector<Value> slots;
+  std::vector<Stack> stacks;
   std::vector<std::atomic<bool>> is_dead;  // By task, through a control edge.
   std::vector<char> has_exited;            // By task, for a loop's Exit.
   // If it is timed: what loops spent in long kernels that other turns could have run beside.
@@ -62,7 +70,6 @@ class Worker {
   explicit Worker(Step& step) : step_(step) {
     const tf::LocalExecutorParams& fixed = step.plan.params;
     tf::Executor::Args& args = step.args;
-    params_.device = fixed.device;
     params_.resource_manager = fixed.device->resource_manager();
     params_.function_library = fixed.function_library;
     params_.session_metadata = fixed.session_metadata;
@@ -99,6 +106,8 @@ class Worker {
     }
     if (task.kind == Kind::kExit) step_.has_exited[task.index] = true;
     if (task.kind == Kind::kNextIteration) turns_again_ = true;
+    if (task.kind == Kind::kPush) return push(task, inputs);
+    if (task.kind == Kind::kPop) return pop(task, inputs);
     return move_without_kernel(task, inputs) || call_kernel(task);
   }
 
@@ -194,6 +203,27 @@ class Worker {
     }
   }
 
+  bool push(const Task& task, Value* inputs) {
+    if (inputs[1].reference.tensor && !read_variable(task, 1, false)) return false;
+    Stack& stack = step_.stacks[task.stack];
+    const std::lock_guard lock(stack.mutex);
+    stack.tensors.push_back(*inputs[1].tensor);
+    inputs[0].clear();
+    deliver(task, 0, inputs[1]);
+    return true;
+  }
+
+  bool pop(const Task& task, Value* inputs) {
+    Stack& stack = step_.stacks[task.stack];
+    const std::lock_guard lock(stack.mutex);
+    // TensorFlow's own stack is always empty, and has the words for that.
+    if (stack.tensors.empty()) return call_kernel(task);
+    inputs[0].tensor = std::move(stack.tensors.back());
+    stack.tensors.pop_back();
+    deliver(task, 0, inputs[0]);
+    return true;
+  }
+
   // Of a Merge that is alive.
   Value& keep_one_input(const Task& task) {
     Value* inputs = inputs_of(task);
@@ -222,7 +252,8 @@ class Worker {
     arguments_.resize(task.inputs);
     for (int i = 0; i < task.inputs; ++i) {
       Value& input = inputs[i];
-      const bool wants_reference = tf::IsRefType(task.kernel->input_type(i));
+      const bool wants_reference =
+          task.takes_references && tf::IsRefType(task.kernel->input_type(i));
       if (input.reference.tensor && !read_variable(task, i, wants_reference)) return false;
       if (wants_reference && input.tensor) {
         return fail(task,
@@ -230,6 +261,8 @@ class Worker {
       }
       arguments_[i] = input.tensor ? tf::TensorValue(&*input.tensor) : input.reference;
     }
+    // An iterator or a queue may hold on to its device for longer than the plan lives.
+    params_.device = task.kind == Kind::kWaiting ? step_.plan.params.device : &step_.plan.device;
     params_.op_kernel = task.kernel;
     params_.inputs = arguments_;
     return true;
