@@ -8,6 +8,7 @@ import pretended_gpus
 import pytest
 
 from tf1train import native, spatial_transformer
+from tf1train.cuda import driver
 from tf1train.doctor import installation
 from tf1train.native import library
 from tf1train.ops import cuda_support, sampler
@@ -53,10 +54,10 @@ def test_an_obstacle_comes_with_a_fix_that_removes_it(build, driver, gpus, advic
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_the_driver_is_asked_for_its_version(tmp_path, monkeypatch):
-    monkeypatch.setattr(cuda_support, "DRIVER_LIBRARY", str(tmp_path / "driver.so"))
+    monkeypatch.setattr(driver, "LIBRARY", str(tmp_path / "driver.so"))
     assert cuda_support.driver_version() == (0, 0)
     source = "int cuDriverGetVersion(int* version) { *version = 12040; return 0; }"
-    command = ["cc", "-shared", "-xc", "-", "-o", cuda_support.DRIVER_LIBRARY]
+    command = ["cc", "-shared", "-xc", "-", "-o", driver.LIBRARY]
     subprocess.run(command, input=source, text=True, check=True)
     assert cuda_support.driver_version() == (12, 4)
 

@@ -101,6 +101,7 @@ def pretend(count=4, *, capability=(8, 0), driver=(13, 0)):
         mock.patch.object(HostWatch, "start"),
         mock.patch.object(Cluster, "_exchange", exchange_with_twins),
         mock.patch.object(cuda_support, "driver_version", lambda: driver),
+        mock.patch("tf1train.cuda.driver.driver_version", lambda: driver),
         mock.patch.object(gpus, "_fraction_in_force", []),
     ):
         os.environ.pop("TF_FORCE_GPU_ALLOW_GROWTH", None)

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import shutil
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -53,23 +52,34 @@ def _tensorflow() -> Any:
 
 def devices() -> Iterator[Finding]:
     tf = _tensorflow()
-    cuda = f"CUDA {tf.sysconfig.get_build_info().get('cuda_version') or ''}".strip()
-    target = cuda if tf.test.is_built_with_cuda() else "CPUs only"
+    from tf1train.cuda import diagnosis, versions, wheel
+    from tf1train.ops import cuda_support
+
+    built = wheel.installed()
+    target = built or ("CUDA" if tf.test.is_built_with_cuda() else "CPUs only")
     yield Finding("TensorFlow", f"{tf.__version__}, built for {target}")
+    if all(map(_version_of, ("tensorflow", "tensorflow-cpu"))):
+        fix = f"One has overwritten the other's files. Run `{diagnosis.gpu_build_command()}`."
+        yield Finding("TensorFlow", "both tensorflow and tensorflow-cpu are installed", fix)
     yield Finding("CPU", f"{usable_cores()} cores, {platform.machine()}")
+    driver = cuda_support.driver_version()
+    if driver[0]:
+        yield Finding("NVIDIA driver", f"supports CUDA {versions.dotted(driver)}")
     gpus = tf.config.list_physical_devices("GPU")
     for number, gpu in enumerate(gpus):
-        details = tf.config.experimental.get_device_details(gpu)
-        capability = ".".join(map(str, details.get("compute_capability", "?")))
-        name = details.get("device_name", gpu.name)
-        yield Finding(f"GPU {number}", f"{name}, compute capability {capability}")
+        text = tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
+        obstacle = None
+        for capability in versions.capabilities_of([gpu]):
+            text += f", compute capability {versions.dotted(capability)}"
+            if built and (obstacle := wheel.obstacle(built, driver, capability)):
+                text += ", on which TensorFlow's kernels cannot start"
+            elif built and not built.has_code_for(capability):
+                text += ", for which the driver compiles kernels at their first use"
+        yield Finding(f"GPU {number}", text, obstacle or "", bool(obstacle))
     if not gpus:
-        fix = (
-            "There is an NVIDIA driver, but TensorFlow sees no GPU. Check CUDA_VISIBLE_DEVICES, "
-            f"and `pip install 'tensorflow[and-cuda]=={tf.__version__}'`."
-        )
-        text = "none visible, so towers run on logical CPU devices"
-        yield Finding("GPU", text, fix if shutil.which("nvidia-smi") else "")
+        state = "hidden by the environment" if diagnosis.are_hidden() else "none visible"
+        text = f"{state}, so towers run on logical CPU devices"
+        yield Finding("GPU", text, diagnosis.why_no_gpu() or "")
 
 
 def _sampler(tf: Any) -> Iterator[Finding]:
@@ -157,10 +167,15 @@ def _old_programs() -> Finding:
 
 
 def _extras() -> Finding:
-    states = []
-    for package, use in _EXTRAS.items():
-        try:
-            states.append(f"{package} {importlib.metadata.version(package)}")
-        except importlib.metadata.PackageNotFoundError:
-            states.append(f"no {package} (for {use})")
+    states = [
+        f"{package} {version}" if (version := _version_of(package)) else f"no {package} (for {use})"
+        for package, use in _EXTRAS.items()
+    ]
     return Finding("Extras", ", ".join(states))
+
+
+def _version_of(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None

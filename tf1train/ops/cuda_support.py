@@ -3,19 +3,14 @@
 It asks only for versions, so it opens no GPU.
 """
 
-import contextlib
-import ctypes
-from collections.abc import Iterator
-
 import tensorflow.compat.v1 as tf
 
+from tf1train.cuda.driver import driver_version as driver_version
+from tf1train.cuda.versions import Version, capabilities_of, dotted, driver_for
 from tf1train.native.library import REBUILD_COMMAND, Build
 
-Version = tuple[int, int]
-
-DRIVER_LIBRARY = "libcuda.so.1"
-# For each major version of CUDA: the first driver for it, and the oldest GPU that it compiles for.
-_TOOLKITS = {12: (525, (5, 0)), 13: (580, (7, 5))}
+# For each major version of CUDA, the oldest GPU that it compiles for.
+_TOOLKITS = {12: (5, 0), 13: (7, 5)}
 # The first toolkit that compiles for each recent compute capability.
 _FIRST_TOOLKIT = {
     (10, 0): "12.8",
@@ -31,15 +26,7 @@ def why_kernels_cannot_start(build: Build) -> str | None:
     gpus = tf.config.get_visible_devices("GPU")
     if not gpus:
         return None
-    return obstacle(build, driver_version(), sorted(set(_capabilities(gpus))))
-
-
-def driver_version() -> Version:
-    """The newest CUDA that the driver supports, or 0.0 if there is no driver."""
-    number = ctypes.c_int(0)
-    with contextlib.suppress(OSError):
-        ctypes.CDLL(DRIVER_LIBRARY).cuDriverGetVersion(ctypes.byref(number))
-    return number.value // 1000, number.value % 1000 // 10
+    return obstacle(build, driver_version(), capabilities_of(gpus))
 
 
 def obstacle(build: Build, driver: Version, capabilities: list[Version]) -> str | None:
@@ -54,16 +41,16 @@ def obstacle(build: Build, driver: Version, capabilities: list[Version]) -> str 
         if not has_code and not (max(compiled) <= gpu and driver >= (major, minor)):
             return (
                 f"The native sampler's CUDA {build.cuda} kernels were not compiled for compute "
-                f"capability {_dotted(gpu)}. {_rebuild(driver, capabilities)}"
+                f"capability {dotted(gpu)}. {_rebuild(driver, capabilities)}"
             )
     if driver[0] >= major:
         return None
-    found = f"supports only CUDA {_dotted(driver)}" if driver[0] else "was not found"
-    first = f"version {_TOOLKITS[major][0]} or later" if major in _TOOLKITS else "a newer one"
+    found = f"supports only CUDA {dotted(driver)}" if driver[0] else "was not found"
+    newer = driver_for((major, 0))
     otherwise = f" To keep this driver instead: {_rebuild(driver, capabilities)}"
     return (
         f"The native sampler was built with CUDA {build.cuda}, but the NVIDIA driver {found}. "
-        f"Update the driver to {first}.{otherwise if driver[0] in _TOOLKITS else ''}"
+        f"Update the driver to {newer}.{otherwise if driver[0] in _TOOLKITS else ''}"
     )
 
 
@@ -71,7 +58,7 @@ def _rebuild(driver: Version, capabilities: list[Version]) -> str:
     """Names a toolkit that suits both the driver and the GPUs."""
     fitting = [
         major
-        for major, (_, oldest) in _TOOLKITS.items()
+        for major, oldest in _TOOLKITS.items()
         if major <= driver[0] and all(oldest <= gpu for gpu in capabilities)
     ]
     major = str(max(fitting, default=min(_TOOLKITS)))
@@ -83,14 +70,3 @@ def _rebuild(driver: Version, capabilities: list[Version]) -> str:
         f"Install a CUDA {major} toolkit{which} with nvcc in some FOLDER, and rebuild in the "
         f"source folder with `{settings} {REBUILD_COMMAND}` (see BUILD.md)."
     )
-
-
-def _capabilities(gpus: list[tf.config.PhysicalDevice]) -> Iterator[Version]:
-    for gpu in gpus:
-        # TensorFlow may not know it, or may fail to parse it.
-        with contextlib.suppress(KeyError, RuntimeError, ValueError):
-            yield tf.config.experimental.get_device_details(gpu)["compute_capability"]
-
-
-def _dotted(version: Version) -> str:
-    return f"{version[0]}.{version[1]}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
 
+from tf1train.cuda import diagnosis
 from tf1train.errors import UserError
 from tf1train.native.kernels import use_native_kernels
 from tf1train.runtime import usable_cores
@@ -26,17 +27,21 @@ def choose_devices(count: int, device: str) -> list[str]:
     if count < 1:
         raise ValueError(f"num_gpus must be at least 1, not {count}.")
     gpus = 0 if device == "cpu" else visible_gpus()
+    obstacle = None if device == "cpu" else diagnosis.obstacle()
     if gpus >= count:
+        if obstacle:
+            logger.warning("TensorFlow cannot use the GPU. %s", obstacle)
         return [f"/gpu:{index}" for index in range(count)]
+    cause = f" {obstacle}" if obstacle else ""
     if gpus or device == "gpu":
         advice = f"Use --num_gpus={gpus}" if gpus else "Run `tf1train doctor` to see why"
+        way_out = cause or f" {advice}, or use --device=cpu."
         raise UserError(
-            f"--num_gpus={count} needs as many GPUs, but TensorFlow sees {gpus}. "
-            f"{advice}, or use --device=cpu."
+            f"--num_gpus={count} needs as many GPUs, but TensorFlow sees {gpus}.{way_out}"
         )
     if device == "auto":
         towers = f"{count} towers on logical CPU devices" if count > 1 else "1 tower on the CPU"
-        logger.warning("No GPU is visible: running %s.", towers)
+        logger.warning("No GPU is visible: running %s.%s", towers, cause)
     return [f"/cpu:{index}" for index in range(count)]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from tf1train.cuda.diagnosis import why_no_gpu
 from tf1train.optimizers.by_name import LEARNING_RATES, make_optimizer
 from tf1train.optimizers.wrappers import Accumulated, Clipped, Multiplied
 from tf1train.towers.batches import example_shares, weigh
@@ -37,7 +38,10 @@ class Objective:
                 "A loss tensor is built already, on one device. For inputs or several towers, "
                 "pass a function of (batch, is_training)."
             )
-        self.towers = towers or Towers(1, device="auto" if visible_gpus() else "cpu")
+        # "auto" warns when it takes the CPU, which is news only on a machine with a GPU.
+        self.towers = towers or Towers(
+            1, device="auto" if visible_gpus() or why_no_gpu() else "cpu"
+        )
         self._batches: Sequence[Any]
         if isinstance(inputs, TowerBatches):
             self._batches = inputs

@@ -28,6 +28,7 @@ _TABLES = (
     "devices",
     "repeated_runs",
     "placement",
+    "gpu_notice",
     "graph_files",
     "layout",
     "dropped",
