@@ -117,9 +117,8 @@ def _host_command(*flags: str) -> list[str]:
 
 
 def _find_cuda() -> Cuda | None:
-    wanted = os.environ.get("TF1TRAIN_CUDA")
-    nvcc = None if wanted == "0" else toolchain.find_nvcc()
-    if nvcc is None and wanted == "1":
+    nvcc = toolchain.wanted_nvcc()
+    if nvcc is None and os.environ.get("TF1TRAIN_CUDA") == "1":
         raise CompileError("TF1TRAIN_CUDA=1, but there is no nvcc. Set CUDA_HOME or PATH.")
     return toolchain.describe_cuda(nvcc) if nvcc else None
 

@@ -13,7 +13,6 @@ from tf1train import Towers
 from tf1train.cuda import diagnosis, driver, wheel
 from tf1train.doctor import installation
 from tf1train.errors import UserError
-from tf1train.ops import cuda_support
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler"),

@@ -112,6 +112,7 @@ def test_the_default_stream_runs_between_the_past_and_future_of_tensorflows(tmp_
         inline void cudaEventDestroy(Work* e) { delete e, --events; }
     """
     program = """
+        #include <cuda_runtime.h>
         #include "tf1train_op/stream_order.h"
         int main() {
           Work stream{'a'}, before_op;

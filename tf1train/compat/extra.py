@@ -61,9 +61,7 @@ def _tensorflow() -> "TensorFlow":
     # Imported late, since every process of a program passes through this module.
     from tf1train.native import toolchain
 
-    if (found := toolchain.find_tensorflow()) is None:
-        raise UserError(f"There is no TensorFlow. Install it with: {pip_command('tensorflow')}")
-    return found
+    return toolchain.require_tensorflow()
 
 
 def _is_cpu_only() -> bool:

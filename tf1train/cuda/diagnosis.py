@@ -12,8 +12,8 @@ from pathlib import Path
 import tensorflow.compat.v1 as tf
 
 from tf1train.cuda import driver, wheel
-from tf1train.io.text import printable
 from tf1train.cuda.versions import Version, capabilities_of, dotted, driver_for
+from tf1train.io.text import printable
 from tf1train.runtime import pip_command
 
 # CUDA reads its list up to the first entry that is no GPU, so "", "-1" and "none" all hide them.

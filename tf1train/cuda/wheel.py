@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from tf1train.cuda.versions import Version, dotted, driver_for
 from tf1train.native import toolchain
 from tf1train.native.library import REBUILD_COMMAND
-from tf1train.cuda.versions import Version, dotted, driver_for
 from tf1train.runtime import pip_command
 
 _CONFIG = "include/third_party/gpus/cuda/cuda_config.h"

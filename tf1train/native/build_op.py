@@ -14,8 +14,7 @@ from pathlib import Path
 from tf1train.errors import OptionError, UserError
 from tf1train.io import outputs
 from tf1train.io.text import printable
-from tf1train.native import toolchain
-from tf1train.native.toolchain import Cuda, TensorFlow, ToolchainError
+from tf1train.native import old_headers, toolchain
 
 _logger = logging.getLogger(__name__)
 _CUDA = (".cu", ".cu.cc", ".cu.cpp")
@@ -32,9 +31,6 @@ except tf.errors.OpError as error:
     sys.exit(error.message.replace(sys.argv[1] + ": ", ""))
 print(*sorted(name for name in dir(module) if hasattr(getattr(module, name), "__wrapped__")))
 """
-_SHIPPED = Path(__file__).with_name("include")
-_STATUS = "absl/status/status.h"
-_STATUS_OPENING = re.compile(r"^class [\w ]*\bStatus( final)? \{\s+public:\n", re.MULTILINE)
 
 
 def build_op(files: Sequence[Path], output: Path, flags: Sequence[str]) -> list[str]:
@@ -51,7 +47,9 @@ def build_op(files: Sequence[Path], output: Path, flags: Sequence[str]) -> list[
         for_linker += ["-Xlinker", f"-rpath={os.path.abspath(flag[2:])}"]
     with tempfile.TemporaryDirectory(prefix="tf1train-op-") as name:
         folder = Path(name)
-        common = [*prepare(folder / "include", tensorflow, cuda), *for_compiler]
+        old_headers.write(folder / "tensorflow", tensorflow, cuda)
+        common = [*old_headers.compile_flags(folder / "tensorflow", cuda), *for_compiler]
+        common += ["-DGOOGLE_CUDA=1"] if cuda else []
         commands = {source: _command(source, cuda, common) for source in sources}
         stamp = folder / "stamp.cc"
         stamp.write_text(f"extern const char tf1train_op[] = {toolchain.stamp(tensorflow, cuda)};")
@@ -93,8 +91,7 @@ def _tools(
             f"There is no C++ compiler (tried {toolchain.compiler()[0]!r}). "
             "Install one, as with `apt install g++`, or name it in CXX."
         )
-    if (tensorflow := toolchain.find_tensorflow()) is None:
-        raise UserError("TensorFlow is not installed, so there is nothing to build against.")
+    tensorflow = toolchain.require_tensorflow()
     needs = [*map(str, filter(_is_cuda, sources))]
     needs += [flag for flag in flags if flag in ("-DGOOGLE_CUDA", "-DGOOGLE_CUDA=1")]
     if not needs:
@@ -166,29 +163,3 @@ def _load(library: Path) -> list[str]:
         cause = f"nothing defines {toolchain.run(['c++filt', missing[1]]).strip()}"
     advice = ". Is a source file or a -l missing?" if missing else ""
     raise UserError(f"The library does not load: {printable(cause)}{advice}")
-
-
-def prepare(folder: Path, tensorflow: TensorFlow, cuda: Cuda | None) -> list[str]:
-    """Writes those that depend on the installation into `folder`, and returns compiler flags."""
-    installed = tensorflow.folder / "include"
-    # No other header can give a class a member, so this one is copied with them put in.
-    status, found = _STATUS_OPENING.subn(
-        r'\g<0>#include "tf1train_op/status_members.inc"\n',
-        (installed / _STATUS).read_text(encoding="utf-8"),
-    )
-    if found != 1:
-        raise ToolchainError(
-            f"build-op does not know the headers of TensorFlow {tensorflow.version}."
-        )
-    (folder / _STATUS).parent.mkdir(parents=True)
-    (folder / _STATUS).write_text(status, encoding="utf-8")
-    links = {"third_party/eigen3": installed}
-    if cuda:
-        # TensorFlow has a copy of CUDA's headers, which must not mix with those of this nvcc.
-        links |= dict.fromkeys(["cuda/include", "third_party/gpus/cuda/include"], cuda.headers)
-    for name, target in links.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(target)
-    flags = ["-isystem", str(_SHIPPED), "-isystem", str(folder), *tensorflow.flags]
-    flags += ["-DGOOGLE_CUDA=1", "-isystem", str(cuda.headers)] if cuda else []
-    return [*flags, "-include", "tf1train_op/forced.h"]

@@ -17,14 +17,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tf1train.errors import UserError
-from tf1train.runtime import usable_cores
+from tf1train.runtime import pip_command, usable_cores
 
 # Code for one of these also runs on later GPUs of the same major version.
 ARCHITECTURES = ("60", "70", "75", "80", "90", "100", "120")
 # Stands before the JSON that says how a library was built.
 STAMP = "tf1train-build:"
 # TensorFlow's headers need C++17 and NDEBUG, as TensorFlow itself was compiled.
-_COMMON = ["-std=c++17", "-DNDEBUG"]
+STANDARD = "-std=c++17"
+_COMMON = [STANDARD, "-DNDEBUG"]
+TENSORFLOW_DEFINES = ["-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64"]
 _HOST = ["-fPIC", "-pthread"]
 
 
@@ -49,8 +51,7 @@ class TensorFlow(NamedTuple):
 
     @property
     def flags(self) -> list[str]:
-        defines = ["-D_GLIBCXX_USE_CXX11_ABI=1", "-DEIGEN_MAX_ALIGN_BYTES=64"]
-        return ["-isystem", str(self.folder / "include"), *defines]
+        return ["-isystem", str(self.folder / "include"), *TENSORFLOW_DEFINES]
 
 
 class Cuda(NamedTuple):
@@ -77,6 +78,12 @@ def find_tensorflow() -> TensorFlow | None:
     return tensorflow_in(pathlib.Path(spec.origin).parents[1])
 
 
+def require_tensorflow() -> TensorFlow:
+    if (found := find_tensorflow()) is None:
+        raise UserError(f"There is no TensorFlow. Install it with: {pip_command('tensorflow')}")
+    return found
+
+
 def tensorflow_in(packages: pathlib.Path) -> TensorFlow | None:
     for name in ("tensorflow", "tensorflow-cpu", "tf-nightly"):
         for found in importlib.metadata.distributions(name=name, path=[str(packages)]):
@@ -88,6 +95,10 @@ def find_nvcc() -> str | None:
     if home := os.environ.get("CUDA_HOME"):
         return shutil.which(f"{home}/bin/nvcc")
     return shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+def wanted_nvcc() -> str | None:
+    return None if os.environ.get("TF1TRAIN_CUDA") == "0" else find_nvcc()
 
 
 def describe_cuda(nvcc: str) -> Cuda:
@@ -118,13 +129,19 @@ def host_command(*flags: str) -> list[str]:
 
 
 def cuda_command(cuda: Cuda, *flags: str) -> list[str]:
-    newest = cuda.architectures[-1]
     command = [cuda.nvcc, *_COMMON, "-O3", "-Xcompiler", ",".join(_HOST), "--threads", "0"]
-    command += [f"-gencode=arch=compute_{a},code=sm_{a}" for a in cuda.architectures]
+    return [*command, *architecture_flags(cuda), *host_compiler_flags(), *flags]
+
+
+def architecture_flags(cuda: Cuda) -> list[str]:
+    newest = cuda.architectures[-1]
+    machine_code = [f"-gencode=arch=compute_{a},code=sm_{a}" for a in cuda.architectures]
     # PTX, which the driver compiles for GPUs newer than any listed.
-    command += [f"-gencode=arch=compute_{newest},code=compute_{newest}"]
-    command += ["-ccbin", os.environ["CUDAHOSTCXX"]] if os.environ.get("CUDAHOSTCXX") else []
-    return [*command, *flags]
+    return [*machine_code, f"-gencode=arch=compute_{newest},code=compute_{newest}"]
+
+
+def host_compiler_flags() -> list[str]:
+    return ["-ccbin", os.environ["CUDAHOSTCXX"]] if os.environ.get("CUDAHOSTCXX") else []
 
 
 def link_command(target: pathlib.Path, inputs: Sequence[str]) -> list[str]:

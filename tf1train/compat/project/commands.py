@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tf1train.compat import processes
-from tf1train.compat.project import folder, pip_guard, python_line
+from tf1train.compat.project import compilers, folder, pip_guard, python_line
 from tf1train.compat.python2 import mode
 from tf1train.errors import OptionError, UserError
 
@@ -78,7 +78,8 @@ def prepare(script: str | None) -> None:
     os.environ.setdefault(folder.VARIABLE, os.path.abspath(folder.NAME))
     processes.enable_in_children()
     os.environ[pip_guard.INTERPRETER] = sys.executable
-    os.environ["PATH"] = os.pathsep.join(dict.fromkeys([str(_FOLDER), *os.get_exec_path()]))
+    path = [str(_FOLDER), *compilers.folders(), *os.get_exec_path()]
+    os.environ["PATH"] = os.pathsep.join(dict.fromkeys(path))
     if os.environ.get("BASH_ENV") != str(_BASH_START):
         os.environ["TF1TRAIN_BASH_ENV"] = os.environ.get("BASH_ENV", "")
         os.environ["BASH_ENV"] = str(_BASH_START)

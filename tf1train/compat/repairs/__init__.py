@@ -53,6 +53,7 @@ PATCHES: list[Record] = [
     table("tensorflow", ".early.checkpoints"),
     table("tensorflow", ".early.classes"),
     table("tensorflow", ".early.flags"),
+    table("tensorflow", ".repairs.build_flags"),
     table("tensorflow", ".repairs.strategies"),
     table("tensorflow", ".repairs.tools"),
     table("tensorflow.python.ops.clustering_ops", ".repairs.clustering"),

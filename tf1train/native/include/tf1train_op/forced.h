@@ -3,6 +3,21 @@
 // them.
 #pragma once
 
+// gcc may get C files in the same command.
+#ifdef __cplusplus
+
+// TensorFlow's headers lay some classes out otherwise without it.
+#ifndef NDEBUG
+#define NDEBUG
+#endif
+
+// Old scripts choose the old std::string, often after TensorFlow's flags. That can be taken back
+// until the standard library has read it.
+#ifndef _GLIBCXX_CXX_CONFIG_H
+#undef _GLIBCXX_USE_CXX11_ABI
+#define _GLIBCXX_USE_CXX11_ABI 1
+#endif
+
 // TensorFlow 1's headers and older compilers brought these along.
 #include <algorithm>
 #include <cassert>
@@ -19,8 +34,18 @@
 #include <unordered_map>
 #include <vector>
 
-#if GOOGLE_CUDA
+// Not GOOGLE_CUDA, which many scripts give only to nvcc, though their C++ registers the GPU kernel.
+#if __has_include("cuda/include/cuda_runtime.h")
+#define TF1TRAIN_HAS_CUDA 1
+#if __has_include(<cuda_runtime.h>)
 #include <cuda_runtime.h>
+#else
+#include "cuda/include/cuda_runtime.h"
+#endif
+
+#if __has_include("tf1train_op/tensorflows_cuda.h")
+#include "tf1train_op/device_properties.h"
+#endif
 
 #if CUDART_VERSION >= 13000
 inline cudaError_t cudaThreadSynchronize() { return cudaDeviceSynchronize(); }
@@ -49,3 +74,5 @@ __device__ inline int tf1train_all(int vote) { return __all_sync(__activemask(),
 #define __any tf1train_any
 #define __all tf1train_all
 #endif
+
+#endif  // __cplusplus

@@ -1,8 +1,7 @@
 // Old ops launch on CUDA's default stream, which TensorFlow's streams no longer wait for.
 #pragma once
 
-#include <cuda_runtime.h>
-
+// It needs cuda_runtime.h, which forced.h has found.
 namespace tf1train {
 
 // Makes what `later` is given from now on wait for what `earlier` has been given. The host does not

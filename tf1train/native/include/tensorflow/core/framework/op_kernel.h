@@ -1,6 +1,7 @@
 #pragma once
 
-#include_next "tensorflow/core/framework/op_kernel.h"
+#include "tf1train_op/forced.h"
+#include "tf1train_op/installed/tensorflow/core/framework/op_kernel.h"
 
 // It used to bring these along.
 #include "tensorflow/core/lib/core/errors.h"
@@ -8,6 +9,6 @@
 #include "tensorflow/core/lib/core/threadpool.h"
 #include "tensorflow/core/lib/strings/strcat.h"
 
-#if GOOGLE_CUDA
+#if TF1TRAIN_HAS_CUDA
 #include "tf1train_op/ordered_kernel.h"
 #endif
