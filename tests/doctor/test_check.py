@@ -1,5 +1,6 @@
 import functools
 import os
+import pathlib
 import re
 
 import gpu_audit
@@ -9,13 +10,14 @@ import pytest
 import spoiled_jobs
 
 from tf1train import native
-from tf1train.doctor import check, jobs
+from tf1train.doctor import check, jobs, unmodified
 from tf1train.doctor.processes import Failure, run_together
 
 
 @pytest.fixture(autouse=True)
-def fork_server():
+def fork_server_and_own_folder(monkeypatch, tmp_path):
     processes.start_server()
+    monkeypatch.chdir(tmp_path)
 
 
 def verdicts(output):
@@ -25,6 +27,7 @@ def verdicts(output):
 def keep_modes(monkeypatch, *names):
     modes = check.Check(0, 1).modes()
     monkeypatch.setattr(check.Check, "modes", lambda self: {name: modes[name] for name in names})
+    monkeypatch.setattr(unmodified, "PARTS", {})
 
 
 def passed_parts(cli):
@@ -33,7 +36,8 @@ def passed_parts(cli):
     assert result.status == 0, result.out
     assert "logical CPU devices: no GPU is visible" in result.out
     found = verdicts(result.out)
-    skipped = {"replicated, nccl", *["sampler"] * (not native.LIBRARY.exists())}
+    skipped = {"replicated, nccl", "run, Keras's cuDNN layers"}
+    skipped |= set() if native.LIBRARY.exists() else {"sampler"}
     assert found == {part: "skipped" if part in skipped else "ok" for part in found}
     one, two = map(int, re.findall(r"(\d+) images/s", result.out.replace(",", ""))[:2])
     ratio = re.search(r"([\d.]+) times one tower's", result.out)[1]
@@ -43,7 +47,8 @@ def passed_parts(cli):
 
 @pytest.mark.slow
 def test_without_a_gpu_every_part_runs_on_logical_devices(cli):
-    assert passed_parts(cli) > {"two hosts", "dgc_momentum", "float16", "sampler", "1 tower"}
+    some = {"two hosts", "dgc_momentum", "float16", "sampler", "1 tower"}
+    assert passed_parts(cli) > {*some, *unmodified.PARTS}
 
 
 def test_each_kind_of_part_runs_on_logical_devices(cli, monkeypatch):
@@ -68,6 +73,7 @@ def test_a_wrong_sum_fails_its_part_and_the_command(cli, monkeypatch):
     assert result.status == 1
     assert list(verdicts(result.out).values()) == ["FAILED", "ok", "skipped"]
     assert "replicated, cpu" in result.err
+    assert verdicts(pathlib.Path("tf1train-gpu-check.txt").read_text()) == verdicts(result.out)
 
 
 def test_a_hang_is_ended_at_the_time_out(tmp_path):

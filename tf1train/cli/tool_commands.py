@@ -19,6 +19,7 @@ from tf1train.recipe.declaring import Group, Option, option
 
 if TYPE_CHECKING:
     from tf1train.doctor.installation import Finding
+    from tf1train.doctor.report import Report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,10 +37,12 @@ class _Checks(Group):
     strict: bool = option(False, "Also fail if something works only through a slower fallback.")
     gpu_check: bool = option(
         False,
-        "Train in each mode on the GPUs, compare with the CPU, and measure the scaling. It takes a "
-        "few minutes. The part with two hosts briefly opens two ports without authentication.",
+        "Train in each mode and run an old program on the GPUs, compare with the CPU, and measure "
+        "the scaling. It takes a few minutes. The part with two hosts briefly opens two ports "
+        "without authentication.",
     )
     gpu_check_timeout: float = option(180.0, "Seconds for each part of --gpu_check.", minimum=0.01)
+    gpu_check_report: str = option("tf1train-gpu-check.txt", "Where --gpu_check writes its report.")
 
 
 def _run(line: Line) -> int:
@@ -79,31 +82,43 @@ def _build_op(line: Line) -> None:
 
 
 def _doctor(line: Line) -> None:
-    from tf1train.doctor import installation
+    from tf1train.doctor.report import Report
 
-    print(f"{'tf1train':<16}{tf1train.__version__}")
-    print(f"{'Python':<16}{platform.python_version()} on {platform.platform(terse=True)}")
-    findings = _shown(installation.devices())
-    # Before this process opens a GPU, since some admit only one process at a time.
-    if line.gpu_check:
-        findings += _gpu_check(line.gpu_check_timeout)
-    findings += _shown(installation.software())
-    fixes = list(dict.fromkeys(finding.fix for finding in findings if finding.fix))
-    print("\nTo fix:" if fixes else "\nNothing to fix.")
-    for fix in fixes:
-        print(f"- {fix}")
+    report = Report(Path(line.gpu_check_report) if line.gpu_check else None)
+    # A check that was interrupted has something to report too.
+    try:
+        findings = _examine(line, report)
+    finally:
+        report.write()
     if failed := [f.topic for f in findings if f.broken or (f.fix and line.strict)]:
         raise UserError(f"These checks failed: {'; '.join(failed)}.")
 
 
-def _shown(findings: Iterable["Finding"]) -> list["Finding"]:
-    findings = list(findings)
-    for finding in findings:
-        print(f"{finding.topic:<16}{finding.text}")
+def _examine(line: Line, report: "Report") -> list["Finding"]:
+    from tf1train.doctor import installation
+
+    report.say(f"{'tf1train':<16}{tf1train.__version__}")
+    report.say(f"{'Python':<16}{platform.python_version()} on {platform.platform(terse=True)}")
+    findings = _shown(installation.devices(), report)
+    # Before this process opens a GPU, since some admit only one process at a time.
+    if line.gpu_check:
+        findings += _gpu_check(line.gpu_check_timeout, report)
+    findings += _shown(installation.software(), report)
+    fixes = list(dict.fromkeys(finding.fix for finding in findings if finding.fix))
+    report.say("\nTo fix:" if fixes else "\nNothing to fix.")
+    for fix in fixes:
+        report.say(f"- {fix}")
     return findings
 
 
-def _gpu_check(timeout: float) -> list["Finding"]:
+def _shown(findings: Iterable["Finding"], report: "Report") -> list["Finding"]:
+    findings = list(findings)
+    for finding in findings:
+        report.say(f"{finding.topic:<16}{finding.text}")
+    return findings
+
+
+def _gpu_check(timeout: float, report: "Report") -> list["Finding"]:
     """Prints each row as it comes, and returns the failures."""
     from tf1train.doctor.check import Check
     from tf1train.doctor.installation import Finding
@@ -122,14 +137,17 @@ def _gpu_check(timeout: float) -> list["Finding"]:
     failures = []
     for heading, outcomes in (
         (f"Checking on {where}.", check.results()),
+        ("An old program, under `tf1train run`.", check.old_programs()),
         (f"Scaling of {work}.", check.scaling()),
     ):
-        print(f"\n{heading}", flush=True)
-        for part, verdict, detail, seconds, _ in outcomes:
-            print(f"  {part:<29}{verdict:<8}{seconds:4.0f} s  {detail}", flush=True)
+        report.say(f"\n{heading}")
+        for part, verdict, detail, seconds, _, log in outcomes:
+            report.say(f"  {part:<29}{verdict:<8}{seconds:4.0f} s  {printable(detail)}")
             if verdict == "FAILED":
                 failures.append(Finding(part, detail, fix, True))
-    print()
+            if log:
+                report.attach(part, log)
+    report.say()
     return failures
 
 

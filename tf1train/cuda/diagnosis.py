@@ -12,7 +12,7 @@ from pathlib import Path
 import tensorflow.compat.v1 as tf
 
 from tf1train.cuda import driver, wheel
-from tf1train.cuda.versions import Version, capabilities_of, dotted, driver_for
+from tf1train.cuda.versions import Version, dotted, driver_for
 from tf1train.io.text import printable
 from tf1train.runtime import pip_command
 
@@ -41,7 +41,7 @@ _NOT_GIVEN = (
 def obstacle() -> str | None:
     """None if all is well. This settles which GPUs TensorFlow sees, so ask only once it has."""
     if gpus := tf.config.get_visible_devices("GPU"):
-        return _why_kernels_cannot_start(capabilities_of(gpus))
+        return _why_kernels_cannot_start(wheel.capabilities_of(gpus))
     return why_no_gpu()
 
 

@@ -1,9 +1,5 @@
 """Versions of CUDA and compute capabilities, which are both pairs of numbers."""
 
-import contextlib
-
-import tensorflow.compat.v1 as tf
-
 Version = tuple[int, int]
 
 # The first driver for each version of CUDA that matters here.
@@ -14,16 +10,6 @@ def driver_for(cuda: Version) -> str:
     if cuda in _DRIVERS:
         return f"version {_DRIVERS[cuda]} or later"
     return f"one for CUDA {dotted(cuda)} or later"
-
-
-def capabilities_of(gpus: list[tf.config.PhysicalDevice]) -> list[Version]:
-    """Each once, in order."""
-    found = set()
-    for gpu in gpus:
-        # TensorFlow may not know it, or may fail to parse it.
-        with contextlib.suppress(KeyError, RuntimeError, ValueError):
-            found.add(tf.config.experimental.get_device_details(gpu)["compute_capability"])
-    return sorted(found)
 
 
 def dotted(version: Version) -> str:

@@ -1,5 +1,6 @@
 """What the installed TensorFlow was built for, and on which GPUs its kernels can start."""
 
+import contextlib
 import re
 from typing import NamedTuple
 
@@ -98,6 +99,16 @@ def obstacle(wheel: Wheel, driver: Version, gpu: Version) -> str | None:
             f"{dotted(driver)}. Update the driver to {driver_for(wheel.cuda)}."
         )
     return None
+
+
+def capabilities_of(gpus: list[tf.config.PhysicalDevice]) -> list[Version]:
+    """Each once, in order."""
+    found = set()
+    for gpu in gpus:
+        # TensorFlow may not know it, or may fail to parse it.
+        with contextlib.suppress(KeyError, RuntimeError, ValueError):
+            found.add(tf.config.experimental.get_device_details(gpu)["compute_capability"])
+    return sorted(found)
 
 
 def _version(text: str) -> Version:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf1train.doctor import jobs
+from tf1train.doctor import jobs, unmodified
 from tf1train.doctor.jobs import Mode
 from tf1train.doctor.processes import Failure, run_together
 from tf1train.ops import sampler
@@ -29,6 +29,8 @@ class Outcome(NamedTuple):
     detail: str
     seconds: float = 0
     speed: float | None = None
+    # What the process of a failed part wrote.
+    log: str = ""
 
 
 class Check:
@@ -72,6 +74,14 @@ class Check:
         else:
             yield _attempt("sampler", self._compare_sampler)
 
+    def old_programs(self) -> Iterator[Outcome]:
+        """Compares what a program computes under `tf1train run` with the CPU's stock kernels."""
+        for name, part in unmodified.PARTS.items():
+            if reason := unmodified.why_skipped(part, self._device):
+                yield Outcome(name, "skipped", reason)
+            else:
+                yield _attempt(name, functools.partial(self._compare_program, part))
+
     def scaling(self) -> Iterator[Outcome]:
         """The speed of one tower, and of 2, 4 and so on up to all, in both ways of updating."""
         counts = sorted({min(1 << power, self._count) for power in range(self._count + 1)})
@@ -107,6 +117,12 @@ class Check:
         }
         return details["float32"], None
 
+    def _compare_program(self, part: str) -> tuple[str, None]:
+        found, wanted = unmodified.found_and_wanted(part, self._device, self._timeout)
+        differences = {name: _difference([found[name]], [wanted[name]]) for name in wanted}
+        worst = max(differences, key=differences.__getitem__)
+        return _judge(differences[worst], _TRAINING_LIMITS["float32"], f"the CPU in {worst}"), None
+
     def _measure(self, mode: Mode, alone: float | None) -> tuple[str, float]:
         speed = self._run(jobs.images_per_second, mode, self.side, self.batch_size, self._seconds)
         detail = f"{speed:,.0f} images/s"
@@ -125,7 +141,7 @@ def _attempt(name: str, part: Callable[[], tuple[str, float | None]]) -> Outcome
     try:
         detail, speed = part()
     except Failure as failure:
-        return Outcome(name, "FAILED", str(failure), time.monotonic() - began)
+        return Outcome(name, "FAILED", str(failure), time.monotonic() - began, log=failure.log)
     return Outcome(name, "ok", detail, time.monotonic() - began, speed)
 
 

@@ -69,7 +69,7 @@ def devices() -> Iterator[Finding]:
     for number, gpu in enumerate(gpus):
         text = tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
         obstacle = None
-        for capability in versions.capabilities_of([gpu]):
+        for capability in wheel.capabilities_of([gpu]):
             text += f", compute capability {versions.dotted(capability)}"
             if built and (obstacle := wheel.obstacle(built, driver, capability)):
                 text += ", on which TensorFlow's kernels cannot start"

@@ -4,9 +4,12 @@ import contextlib
 import logging
 import multiprocessing
 import os
+import re
 import signal
+import subprocess
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing import connection, forkserver
 from pathlib import Path
@@ -16,10 +19,46 @@ from tf1train import runtime
 
 # An orphan ends itself this long after its time is up.
 _GRACE_SECONDS = 10
+# TensorFlow's errors go on for many lines after this one.
+_RAISED = re.compile(r"^(?:[\w.]+\.)?(\w+Error: .*)", re.MULTILINE)
 
 
 class Failure(Exception):
     """A process raised an error, crashed or ran out of time."""
+
+    def __init__(self, summary: str, log: str = "") -> None:
+        super().__init__(summary)
+        self.log = log
+
+
+def run_command(
+    command: Sequence[str], folder: Path, settings: dict[str, str], timeout: float
+) -> None:
+    """In `folder`, which also takes its temporary files. Ends all that the command has started."""
+    environment = os.environ | settings | {"TMPDIR": str(folder)}
+    log, status = folder / "log", None
+    with log.open("wb") as file:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+    try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            status = process.wait(timeout)
+    finally:
+        if status is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+    if status is None:
+        raise Failure(f"no result within {timeout:g} s", _text(log))
+    if status:
+        errors = _RAISED.findall(_text(log)) or [_last_line(log)]
+        raise Failure(f"ended with status {status}. {errors[-1]}".strip(), _text(log))
 
 
 def run_together(jobs: Sequence[Callable[[], Any]], timeout: float) -> list[Any]:
@@ -44,18 +83,28 @@ def run_together(jobs: Sequence[Callable[[], Any]], timeout: float) -> list[Any]
         deadline, results = time.monotonic() + timeout, {}
         while waiting:
             if not connection.wait(list(waiting), max(deadline - time.monotonic(), 0)):
-                raise Failure(f"no result within {timeout:g} s")
+                logs = "".join(_text(log) for _, _, log in waiting.values())
+                raise Failure(f"no result within {timeout:g} s", logs)
             reader = next(each for each in waiting if each.poll())
             index, process, log = waiting.pop(reader)
             try:
                 results[index] = reader.recv()
             except EOFError:
                 process.join(_GRACE_SECONDS)
-                last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise Failure(f"crashed with status {process.exitcode}. {last}".strip()) from None
+                summary = f"crashed with status {process.exitcode}. {_last_line(log)}"
+                raise Failure(summary.strip(), _text(log)) from None
             if isinstance(results[index], Failure):
-                raise results[index]
+                raise Failure(str(results[index]), _text(log))
         return [results[index] for index in range(len(jobs))]
+
+
+def _text(log: Path) -> str:
+    """A process that is slow to start has not made it yet."""
+    return log.read_text(errors="replace") if log.exists() else ""
+
+
+def _last_line(log: Path) -> str:
+    return _text(log).strip().rpartition("\n")[2]
 
 
 def _serve(
@@ -72,6 +121,7 @@ def _serve(
     try:
         results.send(job())
     except Exception as error:
+        os.write(2, traceback.format_exc().encode(errors="replace"))
         results.send(Failure(runtime.cause_of(error)))
     # Interpreter shutdown would wait for TensorFlow's threads, a server's among them.
     os._exit(0)

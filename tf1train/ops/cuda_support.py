@@ -6,7 +6,8 @@ It asks only for versions, so it opens no GPU.
 import tensorflow.compat.v1 as tf
 
 from tf1train.cuda.driver import driver_version as driver_version
-from tf1train.cuda.versions import Version, capabilities_of, dotted, driver_for
+from tf1train.cuda.versions import Version, dotted, driver_for
+from tf1train.cuda.wheel import capabilities_of
 from tf1train.native.library import REBUILD_COMMAND, Build
 
 # For each major version of CUDA, the oldest GPU that it compiles for.
