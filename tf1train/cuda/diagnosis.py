@@ -18,6 +18,7 @@ from tf1train.runtime import pip_command
 
 # CUDA reads its list up to the first entry that is no GPU, so "", "-1" and "none" all hide them.
 _NAMES_A_GPU = re.compile(r"\s*(\d|GPU-|MIG-)")
+_WITH_CUDA = "tensorflow[and-cuda]"
 _NO_DEVICE, _INVALID_DEVICE = 100, 101
 # Results of cuInit, from cuda.h.
 _START_FAILURES = {
@@ -65,14 +66,10 @@ def are_hidden() -> bool:
     return in_a_container or not _NAMES_A_GPU.match(os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 
 
-def gpu_build_command() -> str:
+def reinstall_command(name: str) -> str:
     """Removing either distribution takes the files of both."""
     removal = pip_command("-y", "tensorflow", "tensorflow-cpu", action="uninstall")
-    return f"{removal} && {_libraries_command()}"
-
-
-def _libraries_command() -> str:
-    return pip_command(f"tensorflow[and-cuda]=={tf.__version__}")
+    return f"{removal} && {pip_command(f'{name}=={tf.__version__}')}"
 
 
 def _fault_of_the_machine() -> str | None:
@@ -98,7 +95,7 @@ def _fault_of_the_machine() -> str | None:
 
 def _fault_of_the_build() -> str | None:
     if not tf.test.is_built_with_cuda():
-        return f"This TensorFlow was built for CPUs only. Run `{gpu_build_command()}`."
+        return f"This TensorFlow was built for CPUs only. Run `{reinstall_command(_WITH_CUDA)}`."
     built, supported = wheel.installed(), driver.driver_version()
     # A stub tells no version, and `_fault_at_the_start` names it.
     if built and 0 < supported[0] < built.cuda[0]:
@@ -146,7 +143,8 @@ def _missing_libraries() -> str | None:
     if all(places):
         folders = sorted(set(filter(None, places)))
         return f"TensorFlow does not find {', '.join(missing)}. Run `{_on_the_path(folders)}`."
-    return f"CUDA's libraries are missing: {', '.join(missing)}. Run `{_libraries_command()}`."
+    command = pip_command(f"{_WITH_CUDA}=={tf.__version__}")
+    return f"CUDA's libraries are missing: {', '.join(missing)}. Run `{command}`."
 
 
 def _folder_from_pip(library: str) -> Path | None:

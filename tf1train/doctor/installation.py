@@ -59,7 +59,10 @@ def devices() -> Iterator[Finding]:
     target = built or ("CUDA" if tf.test.is_built_with_cuda() else "CPUs only")
     yield Finding("TensorFlow", f"{tf.__version__}, built for {target}")
     if all(map(_version_of, ("tensorflow", "tensorflow-cpu"))):
-        fix = f"One has overwritten the other's files. Run `{diagnosis.gpu_build_command()}`."
+        name = "tensorflow" if tf.test.is_built_with_cuda() else "tensorflow-cpu"
+        fix = (
+            f"{name} has overwritten the other's files. Run `{diagnosis.reinstall_command(name)}`."
+        )
         yield Finding("TensorFlow", "both tensorflow and tensorflow-cpu are installed", fix)
     yield Finding("CPU", f"{usable_cores()} cores, {platform.machine()}")
     driver = cuda_support.driver_version()
