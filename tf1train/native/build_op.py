@@ -116,7 +116,7 @@ def _command(source: Path, cuda: toolchain.Cuda | None, flags: Sequence[str]) ->
     if cuda and _is_cuda(source):
         # Eigen calls the standard library's constexpr functions on the device.
         return toolchain.cuda_command(cuda, "--expt-relaxed-constexpr", *flags, "-x", "cu")
-    return toolchain.host_command("-O2", "-Wno-deprecated-declarations", *flags, "-x", "c++")
+    return toolchain.host_command("-O2", *flags, "-x", "c++")
 
 
 def _compile(commands: dict[Path, list[str]], folder: Path) -> list[str]:

@@ -32,7 +32,8 @@ def compile_flags(folder: Path, cuda: Cuda | None) -> list[str]:
     include = str(folder / "include")
     flags = [f"-I{include}", *toolchain.TENSORFLOW_DEFINES, "-isystem", include]
     flags += ["-isystem", str(cuda.headers)] if cuda else []
-    return [*flags, "-include", "tf1train_op/forced.h"]
+    # Each errors::InvalidArgument would get a warning, and bury those that matter.
+    return [*flags, "-Wno-deprecated-declarations", "-include", "tf1train_op/forced.h"]
 
 
 def link_flags(folder: Path) -> list[str]:
