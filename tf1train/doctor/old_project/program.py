@@ -69,7 +69,8 @@ def towers(role: str) -> Results:
 
 def contrib_rnn(role: str) -> Results:
     """tf1train computes these layers with ordinary ops on every device, so cuDNN has no part."""
-    rnn, fetches = tf.contrib.cudnn_rnn, {}
+    rnn = tf.contrib.cudnn_rnn
+    fetches: Results = {}
     with tf.device("/gpu:0"):
         inputs = tf.placeholder(tf.float32, [6, 4, 8])
         for layer in (rnn.CudnnLSTM(1, 16, direction="bidirectional"), rnn.CudnnGRU(2, 16)):
@@ -88,7 +89,7 @@ def keras_rnn(role: str) -> Results:
         "CuDNNLSTM": keras.layers.LSTM(**plain),
         "CuDNNGRU": keras.layers.GRU(reset_after=True, **plain),
     }
-    results = {}
+    results: Results = {}
     for name, twin in twins.items():
         model = keras.Sequential([keras.layers.InputLayer((6, 8)), twin])
         model.set_weights([noise(*weight.shape) * 0.3 for weight in model.get_weights()])
