@@ -95,6 +95,13 @@ bool dots_gain(const Convolution& c, int64_t read, int64_t made) {
   return c.groups == 1 && c.taps() > 1 && made <= 4 && read >= kLine && has_long_runs;
 }
 
+bool maps_pixels_to_themselves(const Convolution& c) {
+  for (const Axis& axis : {c.rows, c.columns}) {
+    if (axis.stride != 1 || axis.before != 0 || axis.output != axis.input) return false;
+  }
+  return c.groups == 1;
+}
+
 bool twin_gains(const Convolution& c) {
   return c.groups == 1 && c.taps() > 1 && c.filters < kLine && c.channels > c.filters &&
          has_twin(c);
@@ -105,7 +112,7 @@ bool twin_gains(const Convolution& c) {
 const Method& method_for(const Executor& executor, const Convolution& c, bool whole) {
   if (!c.is_flat() || c.slices.before) return by_slices;
   if (c.groups == c.channels && (c.groups > 1 || c.filters == 1)) return by_channels;
-  if (c.taps() == 1) return by_taps;
+  if (c.taps() == 1) return maps_pixels_to_themselves(c) ? by_matrices : by_taps;
   if (c.groups > 1) return c.channels / c.groups < kPanel ? by_windows : by_taps;
   if (c.channels < kLine) return by_windows;
   if (!whole) return by_taps;

@@ -48,6 +48,7 @@ struct Product {
   const float* next_panel = nullptr;
   // With these, a panel may be a part of any matrix. Its rows are read in whole vectors.
   int64_t panel_stride = 0, next_stride = 0;
+  float* copy = nullptr;  // Room in which the first tile of a strip may pack it for the others.
   Rows<const float> addend{};  // Added, unless it is null or `adds` is set.
   bool relu = false;
 };
@@ -113,6 +114,21 @@ struct NormalizationGrad {
   float* x_grad;
 };
 
+// One row of an LSTM's step. Each array has a float for each unit.
+struct LstmRow {
+  float *input_gate, *candidate, *forget_gate,
+      *output_gate;  // Before the activations, or gradients.
+  float *i, *ci, *f, *o, *cs, *co;
+  const float *cs_prev, *wci, *wcf, *wco;  // The peepholes may be null.
+};
+
+// `cs` and `h` are added to what the next step has left in `cs_prev` and `h_prev`. The peepholes'
+// gradients are added to.
+struct LstmRowGrad {
+  const float *cs, *h, *h_prev;
+  float *cs_prev, *wci, *wcf, *wco;
+};
+
 // Pixels are given by a pointer each, to `channels` floats. Planes are padded to whole lines.
 struct Kernels {
   int64_t strip;  // The columns of a register tile.
@@ -124,6 +140,9 @@ struct Kernels {
   void (*pack_transposed)(const float* from, int64_t stride, int64_t depth, int64_t columns,
                           float* panel);
   void (*add)(const float* from, int64_t count, float* to);
+
+  void (*lstm_row)(const LstmRow&, int64_t units, float forget_bias, float clip, float* h);
+  void (*lstm_row_grad)(const LstmRow&, const LstmRowGrad&, int64_t units);
 
   // These two prefetch the pixels that lie `ahead` floats further on.
   void (*from_patch)(const float* const* pixels, int64_t channels, int64_t ahead, Planes<float>);

@@ -28,66 +28,56 @@ void for_each_depth(const MatMul& m, int64_t most, Visit visit) {
   });
 }
 
-Region region_of(Operand operand, int64_t rows, int64_t columns) {
-  if (operand.column_stride == 1) return {operand.base, rows, operand.row_stride, columns};
-  return {operand.base, columns, operand.column_stride, rows};
-}
-
 // Rows that lie a multiple of this far apart crowd into a few of a cache's sets.
 bool crowds_cache(int64_t stride) { return stride % 256 == 0; }
 
-// Register tiles whose vectors run along the columns. `depth` is the most of a panel.
-void by_tiles(const Kernels& kernels, const MatMul& whole, int64_t most_depth) {
-  Scratch& scratch = Scratch::of_this_thread();
-  const int64_t lanes = lanes_of(kernels);
+// The left side of `m` as it is best read, which may be from a copy.
+Operand readable_left(const Kernels& kernels, const MatMul& m) {
+  const bool is_turned = m.left.column_stride != 1;
+  const int64_t stride = is_turned ? m.left.column_stride : m.left.row_stride;
+  if (!crowds_cache(stride) || m.columns < (is_turned ? 256 : 1024)) return m.left;
+  const int64_t height = is_turned ? m.depth : m.rows, width = is_turned ? m.rows : m.depth;
+  float* copy = Scratch::of_this_thread().left.reserve(height * odd_lines(width));
+  kernels.pack({m.left.base, stride}, height, width, copy, odd_lines(width));
+  return Operand::stored(copy, odd_lines(width), is_turned);
+}
+
+// Register tiles whose vectors run along the columns. They read the right side where it lies, if
+// its columns are consecutive.
+void multiply_in_tiles(const Kernels& kernels, const MatMul& whole, int64_t most_depth) {
+  const int64_t lanes = lanes_of(kernels), stride = whole.right.row_stride;
   const bool is_plain = whole.right.column_stride == 1;
-  const bool packs = !is_plain || (whole.rows > 48 && whole.right.row_stride > 2 * kernels.strip);
-  float* panel = scratch.panel.reserve(kDeepest * 2 * kernels.strip);
+  const int64_t strip = whole.rows <= 2 && is_plain ? 8 * lanes : kernels.strip;
+  const bool copies = stride > strip && whole.rows > (crowds_cache(stride) ? 12 : 96);
+  float* panel = Scratch::of_this_thread().panel.reserve(kDeepest * (strip + kLine));
   for_each_depth(whole, most_depth, [&](const MatMul& m, Range depth) {
-    Operand left = m.left;
-    const Region stored = region_of(left, m.rows, m.depth);
+    const Operand left = readable_left(kernels, m);
     const bool is_turned = left.column_stride != 1;
-    if (crowds_cache(stored.stride) && m.columns >= (is_turned ? 128 : 1024)) {
-      const int64_t stride = odd_lines(stored.width);
-      float* copy = scratch.left.reserve(stored.rows * stride);
-      kernels.pack({stored.base, stored.stride}, stored.rows, stored.width, copy, stride);
-      left = Operand::stored(copy, stride, is_turned);
-    }
     Offsets offsets;
     for (int64_t i = 0; is_turned && i < m.depth; ++i) offsets[i] = i * left.column_stride;
+    Product p{{left.base, left.row_stride}, is_turned ? offsets.data() : kConsecutive.data()};
+    p.rows = m.rows, p.depth = m.depth, p.relu = m.relu;
 
-    const int64_t next_depth = std::min(m.depth, whole.depth - depth.end);
-    Upcoming upcoming(m.rows * m.depth * m.columns);
-    if (packs) upcoming.add(region_of(m.left.from(0, m.depth), m.rows, next_depth));
-
-    for (int64_t column = 0, width; column < m.columns; column += width) {
-      width = m.columns - column;
-      if (width > kernels.strip + lanes) width = kernels.strip;
-      const Operand right = m.right.from(0, column);
-      Product p{{left.base, left.row_stride},
-                is_turned ? offsets.data() : kConsecutive.data(),
-                panel,
-                {m.out + column, m.out_stride},
-                m.rows,
-                m.depth,
-                width,
-                false,
-                upcoming.count ? &upcoming : nullptr};
+    for (int64_t column = 0; column < m.columns; column += p.columns) {
+      const bool is_last = m.columns - column <= strip + lanes;
+      p.columns = is_last ? m.columns - column : strip;
+      p.out = {m.out + column, m.out_stride};
       p.addend = {shifted(m.addend, column), m.addend_stride};
-      p.relu = m.relu;
-      // Whole vectors would reach past the last row.
-      const bool overruns = width % lanes && (whole.depth - depth.end) * whole.columns < lanes;
-      if (!is_plain) {
-        kernels.pack_transposed(right.base, right.column_stride, m.depth, width, panel);
-      } else if (packs || overruns) {
-        kernels.pack({right.base, right.row_stride}, m.depth, width, panel, round_up(width, kLine));
+      const float* right = m.right.from(0, column).base;
+      // Whole vectors would reach past the end of the last row.
+      const bool overruns = p.columns % lanes && (whole.depth - depth.end) * m.columns < lanes;
+      if (is_plain && !overruns) {
+        p.panel = right, p.panel_stride = stride, p.copy = copies ? panel : nullptr;
       } else {
-        p.panel = right.base, p.panel_stride = right.row_stride;
+        p.panel = panel, p.panel_stride = 0, p.copy = nullptr;
+        const int64_t step = is_plain ? stride : m.right.column_stride;
+        Weights{right, step, !is_plain}.pack(kernels, {0, m.depth}, {0, p.columns}, panel);
       }
       if (is_plain) {
-        const bool is_last = column + width == m.columns;
-        p.next_panel = is_last && next_depth ? m.right.from(m.depth, 0).base : right.base + width;
-        p.next_stride = right.row_stride;
+        const float* next = is_last ? m.right.from(m.depth, 0).base : right + strip;
+        // A line that two strips share comes with the first of them.
+        p.next_panel = is_last && depth.end == whole.depth ? nullptr : next + kLine - 1;
+        p.next_stride = stride;
       }
       kernels.multiply(p);
     }
@@ -95,8 +85,8 @@ void by_tiles(const Kernels& kernels, const MatMul& whole, int64_t most_depth) {
 }
 
 // Inner products of rows. The rows of `left` are consecutive, and `right` is turned if need be.
-void by_dots(const Kernels& kernels, const MatMul& whole) {
-  for_each_depth(whole, 1024, [&](const MatMul& m, Range) {
+void multiply_by_dots(const Kernels& kernels, const MatMul& whole, int64_t most_depth) {
+  for_each_depth(whole, most_depth, [&](const MatMul& m, Range) {
     Rows<const float> right{m.right.base, m.right.column_stride};
     if (m.right.row_stride != 1) {
       const int64_t stride = round_up(m.depth, kLine);
@@ -132,11 +122,12 @@ void finish(const MatMul& m, Sum sum) {
 }
 
 // Tiles of the result's transpose, for a result that is too narrow to fill vectors.
-void by_turned_tiles(const Kernels& kernels, const MatMul& m, int64_t most_depth) {
+void multiply_in_turned_tiles(const Kernels& kernels, const MatMul& m, int64_t most_depth) {
   float* turned = Scratch::of_this_thread().out.reserve(m.columns * m.rows);
-  by_tiles(kernels,
-           {m.columns, m.depth, m.rows, m.right.transposed(), m.left.transposed(), turned, m.rows},
-           most_depth);
+  multiply_in_tiles(
+      kernels,
+      {m.columns, m.depth, m.rows, m.right.transposed(), m.left.transposed(), turned, m.rows},
+      most_depth);
   finish(m, [&](int64_t row, int64_t column) { return turned[column * m.rows + row]; });
 }
 
@@ -146,12 +137,14 @@ enum class Way { kTiles, kDots, kTurnedTiles };
 Way cheapest_way(const Kernels& kernels, const MatMul& m) {
   const double lanes = lanes_of(kernels), rows = m.rows, depth = m.depth, columns = m.columns;
   const auto vectors = [&](int64_t floats) { return double(ceil_div(floats, lanes_of(kernels))); };
-  constexpr double kToTurnVector = 10, kToSumLanes = 4, kToTurnFloat = 4, kDotsLoad = 1.1;
+  constexpr double kToTurnVector = 10, kToSumLanes = 4, kToTurnFloat = 4;
+  // Dots with wide vectors wait for the second-level cache.
+  const double slowdown = lanes > 8 ? 1.1 : 1;
   const double turning = depth * columns / lanes * kToTurnVector;
   const double tiles =
       rows * depth * vectors(m.columns) + (m.right.column_stride == 1 ? 0 : turning);
   if (m.left.column_stride == 1) {
-    const double dots = rows * columns * (vectors(m.depth) * kDotsLoad + kToSumLanes);
+    const double dots = rows * columns * (vectors(m.depth) * slowdown + kToSumLanes);
     if (dots + (m.right.row_stride == 1 ? 0 : turning) < tiles) return Way::kDots;
   }
   const double turned = columns * (depth * vectors(m.rows) + rows * kToTurnFloat);
@@ -161,9 +154,11 @@ Way cheapest_way(const Kernels& kernels, const MatMul& m) {
 // All that decides the order of a sum, and so must follow from the shape alone.
 struct Plan {
   Plan(const Kernels& kernels, const MatMul& m, int64_t batch) : way(cheapest_way(kernels, m)) {
-    // With few rows the right side is read only once, and its rows are best read side by side.
-    const int64_t rows = way == Way::kTurnedTiles ? m.columns : m.rows;
-    panel_depth = rows <= 12 ? 32 : conv::panel_depth(kernels);
+    // Dots gain if all of the left side stays in the first-level cache, unless that makes them
+    // short.
+    const int64_t fitting = 8192 / m.rows;
+    const int64_t dot_depth = fitting >= 384 ? std::min<int64_t>(fitting, 1024) : 1024;
+    most_depth = way == Way::kDots ? dot_depth : panel_depth(kernels);
     // A small result has too few blocks for the threads, so a deep one is summed in slices.
     constexpr int64_t kFloatsInAllSlices = 300'000, kMostSlices = 32, kLeastDepth = 512;
     const int64_t most = std::min({kFloatsInAllSlices / (batch * m.rows * m.columns),
@@ -173,14 +168,14 @@ struct Plan {
 
   void compute(const Kernels& kernels, const MatMul& m) const {
     switch (way) {
-      case Way::kTiles: return by_tiles(kernels, m, panel_depth);
-      case Way::kDots: return by_dots(kernels, m);
-      case Way::kTurnedTiles: return by_turned_tiles(kernels, m, panel_depth);
+      case Way::kTiles: return multiply_in_tiles(kernels, m, most_depth);
+      case Way::kDots: return multiply_by_dots(kernels, m, most_depth);
+      case Way::kTurnedTiles: return multiply_in_turned_tiles(kernels, m, most_depth);
     }
   }
 
   Way way;
-  int64_t panel_depth, slices = 1;
+  int64_t most_depth, slices = 1;
 };
 
 // Blocks of the result that fit the second-level cache, and are enough for `tasks`.
@@ -208,6 +203,18 @@ MatMul member_of(MatMul m, const std::vector<BatchAxis>& batch, int64_t index) {
   return m;
 }
 
+// Products that share their right side, and whose rows follow each other, are one product.
+void fold_into_rows(MatMul& m, std::vector<BatchAxis>& batch) {
+  for (; !batch.empty() && m.left.column_stride == 1; batch.pop_back()) {
+    const BatchAxis& axis = batch.back();
+    const bool follows = axis.left == m.rows * m.left.row_stride &&
+                         axis.out == m.rows * m.out_stride &&
+                         axis.addend == m.rows * m.addend_stride;
+    if (axis.size != 1 && (axis.right != 0 || !follows)) return;
+    m.rows *= axis.size;
+  }
+}
+
 // Adds up the slices of one product's sums.
 void join(const Kernels& kernels, const MatMul& m, float* sums, int64_t slices) {
   const int64_t size = m.rows * m.columns;
@@ -218,14 +225,14 @@ void join(const Kernels& kernels, const MatMul& m, float* sums, int64_t slices) 
     MatMul last = part_of(m, {row, row + 1}, {0, 1}, {0, m.columns});
     last.left = Operand::stored(&kOne, 1),
     last.right = Operand::stored(sums + row * m.columns, m.columns);
-    by_tiles(kernels, last, 1);
+    multiply_in_tiles(kernels, last, 1);
   }
 }
 
 }  // namespace
 
-void multiply_matrices(const Executor& executor, const MatMul& m,
-                       const std::vector<BatchAxis>& batch) {
+void multiply_matrices(const Executor& executor, MatMul m, std::vector<BatchAxis> batch) {
+  fold_into_rows(m, batch);
   int64_t count = 1;
   for (const BatchAxis& axis : batch) count *= axis.size;
   if (count == 0 || m.rows == 0 || m.columns == 0) return;

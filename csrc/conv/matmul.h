@@ -38,6 +38,6 @@ struct BatchAxis {
   int64_t size, left, right, out, addend;
 };
 
-void multiply_matrices(const cpu::Executor&, const MatMul&, const std::vector<BatchAxis>& = {});
+void multiply_matrices(const cpu::Executor&, MatMul, std::vector<BatchAxis> batch = {});
 
 }  // namespace tf1train::conv

@@ -13,6 +13,8 @@ struct Method {
   decltype(conv::filter_grad)* filter_grad;
 };
 
+// One group, 1x1, no stride or padding: a plain matrix product.
+extern const Method by_matrices;
 // Any flat convolution: a matrix product for each tap, over the pixels where it misses the padding.
 extern const Method by_taps;
 // Any flat convolution: one product over whole windows, read from a padded copy of the images. For

@@ -1,9 +1,11 @@
 // All ops are one unit, because TensorFlow's headers take most of the build time.
 #include "tensorflow/bad_indices.h"
 #include "tensorflow/batch_norm_ops.h"
+#include "tensorflow/einsum_ops.h"
 #include "tensorflow/fused_op.h"
 #include "tensorflow/gate_ops.h"
 #include "tensorflow/layout_ops.h"
+#include "tensorflow/lstm_ops.h"
 #include "tensorflow/pool_ops.h"
 #include "tensorflow/product_ops.h"
 #include "tensorflow/resize_ops.h"

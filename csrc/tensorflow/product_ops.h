@@ -148,7 +148,7 @@ class ProductOp : public NativeOp {
       tf::Tensor product;
       TF_RETURN_IF_ERROR(c->allocate_temp(tf::DT_FLOAT, shape, &product));
       m.out = floats(product);
-      conv::multiply_matrices(executor, m, batch);
+      conv::multiply_matrices(executor, m, std::move(batch));
       return add_by_broadcasting(c, product, c->input(2));
     }
     m.addend = optional_input(c, 2), m.addend_stride = is_whole ? m.out_stride : 0, m.relu = relu_;
@@ -156,7 +156,7 @@ class ProductOp : public NativeOp {
     TF_RETURN_IF_ERROR(is_whole ? c->forward_input_or_allocate_output({2}, 0, shape, &result)
                                 : c->allocate_output(0, shape, &result));
     m.out = floats(*result);
-    conv::multiply_matrices(executor, m, batch);
+    conv::multiply_matrices(executor, m, std::move(batch));
     return absl::OkStatus();
   }
 

@@ -23,10 +23,10 @@ def unknown(feeds, value):
     return tensor
 
 
-def same_as_stock(fetches, feeds):
+def same_as_stock(fetches, feeds, tolerance=1e-5):
     found, ops = run(fetches, feeds)
     for each, wanted in zip(found, run(fetches, feeds, native=False)[0], strict=True):
-        assert_close(each, wanted, 1e-5)
+        assert_close(each, wanted, tolerance)
     return ops
 
 
@@ -164,3 +164,86 @@ def test_a_bias_is_read_after_the_assignment_that_its_sum_waits_for(graph):
     with tf.control_dependencies([after_product]):
         result = tf.nn.bias_add(other, bias)
     assert (run(result, feeds)[0] == 13).all()
+
+
+SIZES = {"a": 3, "b": 5, "c": 18, "d": 4, "e": 7}
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_einsums_agree_with_numpy_and_most_are_native(graph, known):
+    native = ["abc,cde->abde", "abde,cde->abc", "abde,abc->cde", "abdc,aedc->adbe", "abc,ac->ab"]
+    native += ["adbe,aedc->abdc", "ca,cb->ba", "...c,cd->...d", "...bc,...dc->...bd", "c,cd->d"]
+    left = ["ab,ab->a", "abc,cd->ad", "ab,cd->abcd", "dbc,cbe->de", "bac,dac->bda", "aa,ab->b"]
+    feeds, results, wanted = {}, [], []
+    for equation in native + left:
+        sides = equation.partition("->")[0].split(",")
+        shapes = [[SIZES[label] for label in side.lstrip(".")] for side in sides]
+        for side, shape, leading in zip(sides, shapes, [[2, 1], [1, 3]], strict=True):
+            shape[:0] = leading if "..." in side else []
+        values = [noise(*shapes[0]), -noise(*shapes[1])]
+        inputs = [fed(feeds, each, None if known else [None] * each.ndim) for each in values]
+        results.append(tf.raw_ops.Einsum(inputs=inputs, equation=equation))
+        wanted.append(np.einsum(equation, *map(np.float64, values)))
+    found, ops = run(results, feeds)
+    for each, value in zip(found, wanted, strict=True):
+        assert_close(each, value, 1e-5)
+    assert ops["Tf1trainEinsum"] == len(native)
+
+
+def test_random_einsums_agree_with_numpy(graph):
+    rng = np.random.default_rng(1)
+    feeds, results, wanted = {}, [], []
+    for _ in range(150):
+        sizes = {label: int(rng.choice([0, 1, 1, 2, 3, 3, 5, 5, 17, 17])) for label in "abcd"}
+        absent_from = {label: rng.integers(4) for label in sizes}
+        order = rng.permutation(list(sizes))
+        a, b, out = (
+            "".join(label for label in order[:: rng.choice([1, -1])] if absent_from[label] != i)
+            for i in range(3)
+        )
+        values = [rng.standard_normal([sizes[label] for label in side]) for side in (a, b)]
+        inputs = [fed(feeds, np.asarray(each, np.float32)) for each in values]
+        results.append(tf.raw_ops.Einsum(inputs=inputs, equation=f"{a},{b}->{out}"))
+        wanted.append(np.einsum(f"{a},{b}->{out}", *values))
+    found, ops = run(results, feeds)
+    for each, value in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(each, value, atol=2e-4)
+    assert ops["Tf1trainEinsum"] > 10
+
+
+def lstm_inputs(feeds, steps, batch, inputs, units):
+    shapes = {"x": (*steps, batch, inputs), "w": (inputs + units, 4 * units), "b": (4 * units,)}
+    shapes |= dict.fromkeys(["cs_prev", "h_prev"], (batch, units))
+    shapes |= dict.fromkeys(["wci", "wcf", "wco"], (units,))
+    rng = np.random.default_rng(units)
+    return {
+        name: fed(feeds, rng.standard_normal(shape, np.float32) / (4 if name == "w" else 1))
+        for name, shape in shapes.items()
+    }
+
+
+def test_block_lstms_and_their_gradients_agree_with_tensorflows(graph, instruction_set):
+    feeds, results = {}, []
+    cases = [(5, 5, 3, 7, 19), (9, 7, 100, 20, 16), (3, 1, 1, 1, 1), (3, 2, 400, 3, 5)]
+    for (steps, length, *sizes), peephole in itertools.product(cases, [False, True]):
+        settings = {"use_peephole": peephole, "cell_clip": 0.8 if peephole else -1}
+        results += tf.raw_ops.LSTMBlockCell(**lstm_inputs(feeds, [], *sizes), **settings)
+        for op in (tf.raw_ops.BlockLSTM, tf.raw_ops.BlockLSTMV2):
+            inputs = lstm_inputs(feeds, [steps], *sizes)
+            states = op(seq_len_max=length, **inputs, **settings)
+            gradients = tf.gradients([tf.sin(states.h), tf.cos(states.cs)], list(inputs.values()))
+            # TensorFlow does not write the gates after the last step.
+            results += [states.h, states.cs, *(each[:length] for each in states), *gradients]
+    ops = same_as_stock(results, feeds, 1e-4)
+    assert (ops["Tf1trainLstm"], ops["Tf1trainLstmGrad"]) == (24, 16)
+
+
+@pytest.mark.parametrize(("length", "wrong"), [(4, None), (-1, None), (3, "h_prev"), (3, "wcf")])
+def test_a_block_lstm_refuses_what_does_not_fit(graph, length, wrong):
+    feeds = {}
+    inputs = lstm_inputs(feeds, [3], 2, 4, 5)
+    if wrong:
+        inputs[wrong] = unknown(feeds, feeds[inputs[wrong]][1:])
+    states = tf.raw_ops.BlockLSTM(seq_len_max=length, **inputs, use_peephole=True)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"seq_len_max is|must have"):
+        run(states.h, feeds)

@@ -42,4 +42,9 @@ def looped_recurrence(network, x):
     return tf.ensure_shape(tf.reshape(rows, tf.shape(x)), x.shape)
 
 
-BLOCKS = [dense, attention, recurrence, looped_recurrence]
+def contraction(network, x):
+    equation = network.pick(["abcd,de->abce", "...d,ed->...e"])
+    return tf.tanh(tf.einsum(equation, x, matrix(network)))
+
+
+BLOCKS = [dense, attention, contraction, recurrence, looped_recurrence]

@@ -42,18 +42,33 @@ TF1TRAIN_INLINE void with_constant(int64_t n, Visit visit) {
   visit(Int<kMost>{});
 }
 
-// Each round of interleaving rotates the bits of (row, lane) by one.
+// Exchanges one bit of the row's number with the same bit of the lane's.
+template <int kBit>
+TF1TRAIN_INLINE void exchange(Floats (&rows)[kWidth]) {
+  unroll<kWidth>([&](auto i) TF1TRAIN_INLINED {
+    if constexpr (kBit < kWidth && !(i & kBit)) {
+      const Floats a = rows[i], b = rows[i + kBit];
+      rows[i] = cpu::shuffle(a, b, [](int n) { return n & kBit ? kWidth + n - kBit : n; });
+      rows[i + kBit] = cpu::shuffle(a, b, [](int n) { return n & kBit ? kWidth + n : n + kBit; });
+    }
+  });
+}
+
+// Two rounds of interleaving transpose each square of four, and then the squares change places.
 TF1TRAIN_INLINE void transpose(Floats (&rows)[kWidth]) {
-  unroll<kWidth == 16 ? 4 : 3>([&](auto) TF1TRAIN_INLINED {
+  unroll<2>([&](auto) TF1TRAIN_INLINED {
     Floats mixed[kWidth];
     unroll<kWidth / 2>([&](auto i) TF1TRAIN_INLINED {
-      const Floats a = rows[i], b = rows[i + kWidth / 2];
-      mixed[2 * i] = cpu::shuffle(a, b, [](int n) { return n / 2 + n % 2 * kWidth; });
+      const Floats a = rows[i / 2 * 4 + i % 2], b = rows[i / 2 * 4 + i % 2 + 2];
+      mixed[2 * i] =
+          cpu::shuffle(a, b, [](int n) { return n / 4 * 4 + n % 4 / 2 + n % 2 * kWidth; });
       mixed[2 * i + 1] =
-          cpu::shuffle(a, b, [](int n) { return (kWidth + n) / 2 + n % 2 * kWidth; });
+          cpu::shuffle(a, b, [](int n) { return n / 4 * 4 + 2 + n % 4 / 2 + n % 2 * kWidth; });
     });
     unroll<kWidth>([&](auto i) TF1TRAIN_INLINED { rows[i] = mixed[i]; });
   });
+  exchange<4>(rows);
+  exchange<8>(rows);
 }
 
 template <class T>

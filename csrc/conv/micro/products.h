@@ -46,9 +46,17 @@ struct Fetches {
   int64_t stride;
 };
 
-template <int kRows, int kVectors>
-TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, int64_t column, Fetches fetches) {
-  const int64_t stride = p.panel_stride ? p.panel_stride : whole_lines(p.columns);
+// The columns of a product that one register tile spans.
+struct Strip {
+  const float* panel;
+  int64_t stride, column;
+  int64_t tiles;  // Those of the whole product so far.
+};
+
+template <int kRows, int kVectors, bool kCopies>
+TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, const Strip& strip,
+                                   Fetches fetches) {
+  const int64_t stride = strip.stride, column = strip.column;
   const float* left[kRows];
   float* out[kRows];
   Floats sums[kRows][kVectors];
@@ -60,7 +68,8 @@ TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, int64_t column
       if (v * kWidth % kLine == 0) __builtin_prefetch(out[r] + v * kWidth, 1);
     });
   });
-  const float* right = p.panel + column;
+  const float* right = strip.panel;
+  float* copy = p.copy;
   const int64_t* offset = p.offsets;
   const int64_t* const end = offset + p.depth;
 #pragma GCC unroll 2
@@ -68,6 +77,10 @@ TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, int64_t column
     const int64_t at = *offset++;
     Floats across[kVectors];
     unroll<kVectors>([&](auto v) TF1TRAIN_INLINED { across[v] = load(right + v * kWidth); });
+    if constexpr (kCopies) {
+      unroll<kVectors>([&](auto v) TF1TRAIN_INLINED { store(copy + v * kWidth, across[v]); });
+      copy += kVectors * kWidth;
+    }
     __builtin_prefetch(fetches.line, 0, 2);
     unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
       const float factor = left[r][at];
@@ -127,39 +140,54 @@ TF1TRAIN_INLINE Fetches fetches_of(const Product& p, int64_t tile) {
   return {p.next_panel + tile * p.depth * kLine, kLine};
 }
 
-// `tile` counts the tiles of a product.
-template <int kRows, int kVectors>
-__attribute__((noinline)) void multiply_strip(const Product& p, int64_t row, int64_t end,
-                                              int64_t column, int64_t& tile) {
+template <int kRows, int kVectors, bool kCopies = false>
+__attribute__((noinline)) void multiply_tiles(const Product& p, int64_t row, int64_t end,
+                                              Strip& strip) {
   for (; row < end; row += kRows) {
     if (p.lookahead) fetch_ahead(*p.lookahead, kRows * kVectors * kWidth * p.depth);
-    multiply_tile<kRows, kVectors>(p, row, column, fetches_of(p, tile++));
+    multiply_tile<kRows, kVectors, kCopies>(p, row, strip, fetches_of(p, strip.tiles++));
+  }
+}
+
+template <int kVectors>
+void multiply_strip(const Product& p, Strip& strip) {
+  constexpr int kRows = rows_of_tile(kVectors);
+  // A few last rows would wait for their own sums, so they share a full tile's rows.
+  int64_t rest = p.rows % kRows, row = 0;
+  if (rest > 0 && rest <= kRows / 2 && p.rows > kRows) rest += kRows;
+  const int64_t whole = p.rows - rest;
+  if (p.copy && whole > 0 && p.rows > kRows) {
+    multiply_tiles<kRows, kVectors, true>(p, 0, kRows, strip);
+    strip.panel = p.copy, strip.stride = kVectors * kWidth, row = kRows;
+  }
+  if (row < whole) multiply_tiles<kRows, kVectors>(p, row, whole, strip);
+  for (row = whole; row < p.rows;) {
+    const int64_t rows = p.rows - row > kRows ? rest / 2 : p.rows - row;
+    with_constant<kRows - 1>(rows, [&](auto few) {
+      multiply_tiles<decltype(few)::value, kVectors>(p, row, row + rows, strip);
+    });
+    row += rows;
   }
 }
 
 void multiply(const Product& p) {
   constexpr int kMostVectors = kStripVectors > 3 ? kStripVectors : 3;
-  int64_t tile = 0;
-  for (int64_t column = 0; column < p.columns;) {
-    int64_t vectors = (p.columns - column + kWidth - 1) / kWidth;
-    // A strip of one vector would wait for its loads.
-    if (vectors > kStripVectors) vectors = vectors == kStripVectors + 1 ? 3 : kStripVectors;
-    with_constant<kMostVectors>(vectors, [&](auto constant) {
-      constexpr int kVectors = decltype(constant)::value, kRows = rows_of_tile(kVectors);
-      // A few last rows would wait for their own sums, so they share a full tile's rows.
-      int64_t rest = p.rows % kRows;
-      if (rest > 0 && rest <= kRows / 2 && p.rows > kRows) rest += kRows;
-      int64_t row = p.rows - rest;
-      if (row > 0) multiply_strip<kRows, kVectors>(p, 0, row, column, tile);
-      while (row < p.rows) {
-        const int64_t rows = p.rows - row > kRows ? rest / 2 : p.rows - row;
-        with_constant<kRows - 1>(rows, [&](auto few) {
-          multiply_strip<decltype(few)::value, kVectors>(p, row, row + rows, column, tile);
-        });
-        row += rows;
-      }
-    });
-    column += vectors * kWidth;
+  const int64_t stride = p.panel_stride ? p.panel_stride : whole_lines(p.columns);
+  Strip strip{};
+  for (int64_t column = 0, vectors; column < p.columns; column += vectors * kWidth) {
+    strip = {p.panel + column, stride, column, strip.tiles};
+    vectors = (p.columns - column + kWidth - 1) / kWidth;
+    // It takes eight sums to keep the multipliers busy.
+    if (p.rows == 1 && vectors >= 8) {
+      multiply_tiles<1, 8>(p, 0, 1, strip), vectors = 8;
+    } else if (p.rows == 2 && vectors >= 4) {
+      multiply_tiles<2, 4>(p, 0, 2, strip), vectors = 4;
+    } else {
+      // A last strip of one vector would wait for its loads.
+      if (vectors > kStripVectors) vectors = vectors == kStripVectors + 1 ? 3 : kStripVectors;
+      with_constant<kMostVectors>(
+          vectors, [&](auto constant) { multiply_strip<decltype(constant)::value>(p, strip); });
+    }
   }
 }
 
@@ -180,19 +208,23 @@ void pack_transposed(const float* from, int64_t stride, int64_t depth, int64_t c
                      float* panel) {
   const int64_t width = whole_lines(columns);
   for (int64_t column = 0; column < width; column += kWidth) {
-    for_each_vector(depth, [&](int64_t at, auto lanes) TF1TRAIN_INLINED {
+    const float* first = from + column * stride;
+    const int64_t rows = columns - column, ahead = rows > kWidth ? kWidth * stride : 0;
+    const auto turn = [&](int64_t at, auto lanes, int64_t rows, int64_t count) TF1TRAIN_INLINED {
       Floats block[kWidth];
       unroll<kWidth>([&](auto i) TF1TRAIN_INLINED {
-        block[i] = column + i < columns ? lanes.load(from + (column + i) * stride + at) : Floats{};
-        if (column + i + kWidth < columns) {
-          __builtin_prefetch(from + (column + i + kWidth) * stride + at, 0, 2);
-        }
+        block[i] = i < rows ? lanes.load(first + i * stride + at) : Floats{};
+        __builtin_prefetch(first + i * stride + at + ahead, 0, 2);
       });
       transpose(block);
       unroll<kWidth>([&](auto i) TF1TRAIN_INLINED {
-        if (at + i < depth) store(panel + (at + i) * width + column, block[i]);
+        if (i < count) store(panel + (at + i) * width + column, block[i]);
       });
-    });
+    };
+    int64_t at = 0;
+    for (; rows >= kWidth && at + kWidth <= depth; at += kWidth)
+      turn(at, AllLanes{}, kWidth, kWidth);
+    for (; at < depth; at += kWidth) turn(at, Lanes(depth - at), rows, depth - at);
   }
 }
 

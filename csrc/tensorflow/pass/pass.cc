@@ -6,9 +6,11 @@
 #include "tensorflow/core/grappler/optimizers/custom_graph_optimizer_registry.h"
 #include "tensorflow/core/public/session_options.h"
 #include "tensorflow/pass/batch_norm.h"
+#include "tensorflow/pass/einsum.h"
 #include "tensorflow/pass/fusion/fuse.h"
 #include "tensorflow/pass/gates.h"
 #include "tensorflow/pass/layout.h"
+#include "tensorflow/pass/lstm.h"
 #include "tensorflow/pass/nccl.h"
 #include "tensorflow/pass/onednn.h"
 #include "tensorflow/pass/products.h"
@@ -45,7 +47,8 @@ bool runs_in_float32_on_cpu(const Node& node) {
 
 bool is_candidate(const Node& node) {
   const bool has_kernel = as_window_op(node) || is_batch_norm(node) || is_batch_norm_grad(node);
-  return (has_kernel || is_resizing(node) || is_update(node) || is_stock_product(node) ||
+  const bool multiplies = is_stock_product(node) || node.op() == "Einsum" || is_block_lstm(node);
+  return (has_kernel || multiplies || is_resizing(node) || is_update(node) ||
           is_onednn_softmax(node)) &&
          runs_in_float32_on_cpu(node);
 }
@@ -76,6 +79,10 @@ void swap_in_native_ops(Graph& graph, const std::vector<Node*>& nodes) {
       swap_batch_norm_grad(graph, *node);
     } else if (is_resizing(*node)) {
       swap_resizing(graph, *node);
+    } else if (node->op() == "Einsum") {
+      swap_einsum(graph, *node);
+    } else if (is_block_lstm(*node)) {
+      swap_block_lstm(graph, *node);
     }
   }
   swap_updates(graph, nodes);
