@@ -35,8 +35,9 @@ def only_towers(monkeypatch, tmp_path):
         monkeypatch.setattr(owner, name, lambda *_: [])
 
 
-def test_the_program_trains_on_its_towers(project):
-    results = unmodified.results(project, "towers", "cpu", 600)
+def test_the_program_trains_alike_with_our_kernels_and_tensorflows():
+    results, wanted = unmodified.found_and_wanted("towers", "cpu", 600)
+    assert check._difference(list(results.values()), list(wanted.values())) < 1e-4
     assert results["the losses"].shape == (3, 4)
     assert np.all(results["a product that TF32 would round"] == 2**-14)
     changes = [values for name, values in results.items() if "change" in name]

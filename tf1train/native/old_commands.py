@@ -55,9 +55,9 @@ def mended(words: Sequence[str], folder: Path, cuda: Cuda | None, *, by_nvcc: bo
     if not _NO_LINK.isdisjoint(words):
         return [*flags, *kept]
     # The script's folder for cuBLAS and the like is that of a toolkit which is long gone.
-    toolkit = (
-        [f"-L{cuda.runtime.parent}", "-Xlinker", f"-rpath={cuda.runtime.parent}"] if cuda else []
-    )
+    toolkit: list[str] = []
+    if cuda:
+        toolkit = [f"-L{cuda.runtime.parent}", "-Xlinker", f"-rpath={cuda.runtime.parent}"]
     search, library = old_headers.link_flags(folder)
     return [*flags, search, *kept, library, *toolkit]
 

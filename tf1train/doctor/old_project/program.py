@@ -53,7 +53,8 @@ def towers(role: str) -> Results:
             gradients.append(tf.gradients(losses[-1], tf.trainable_variables()))
     variables = tf.trainable_variables()
     means = [tf.add_n(list(parts)) / TOWERS for parts in zip(*gradients, strict=True)]
-    train = optimizer.apply_gradients(zip(means, variables, strict=True))
+    # Otherwise a reference variable may change while an earlier layer's gradient still reads it.
+    train = optimizer.apply_gradients(zip(tf.tuple(means), variables, strict=True))
     with tf.device("/gpu:0"):
         # TF32 has 10 bits of mantissa, and would lose the small part.
         almost_ones = tf.placeholder(tf.float32, [256, 256])
