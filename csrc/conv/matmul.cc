@@ -178,12 +178,13 @@ struct Plan {
   int64_t most_depth, slices = 1;
 };
 
-// Blocks of the result that fit the second-level cache, and are enough for `tasks`.
-std::pair<Blocks, Blocks> cut(const Kernels& kernels, const MatMul& m, Way way, int64_t tasks) {
+// Blocks of the result that fit the second-level cache, and are enough for the threads.
+std::pair<Blocks, Blocks> cut(const Kernels& kernels, const MatMul& m, Way way, int64_t threads) {
   const int64_t row_grain = way == Way::kTurnedTiles ? kernels.strip : way == Way::kDots ? 15 : 12;
   const int64_t column_grain = way == Way::kDots ? kLine : kernels.strip;
   const int64_t most_rows = 384, floats = 96 << 10;
   int64_t downs = ceil_div(m.rows, most_rows);
+  const int64_t tasks = threads > 1 ? 3 * threads : 1;
   int64_t acrosses = ceil_div(m.columns, floats / ceil_div(m.rows, downs));
   while (downs * acrosses < tasks) {
     const int64_t height = m.rows / downs, width = m.columns / acrosses;
@@ -245,8 +246,7 @@ void multiply_matrices(const Executor& executor, MatMul m, std::vector<BatchAxis
   // A thin product takes the time of its loads.
   const double work = double(count) * (m.rows + 8) * (m.depth + 8) * (m.columns + 8);
   const int64_t threads = std::clamp<double>(work / lanes_of(kernels) / 65536, 1, executor.threads);
-  const int64_t wanted = threads > 1 ? ceil_div(4 * threads, count * plan.slices) : 1;
-  const auto grid = cut(kernels, m, plan.way, wanted);
+  const auto grid = cut(kernels, m, plan.way, ceil_div(threads, count * plan.slices));
   const Blocks &down = grid.first, &across = grid.second, slices({0, m.depth}, plan.slices, kLine);
 
   const int64_t size = m.rows * m.columns, blocks = down.count() * across.count();
@@ -257,8 +257,11 @@ void multiply_matrices(const Executor& executor, MatMul m, std::vector<BatchAxis
     MatMul one = member_of(m, batch, slice / plan.slices);
     if (sums)
       one = {m.rows, m.depth, m.columns, one.left, one.right, sums + slice * size, m.columns};
-    plan.compute(kernels, part_of(one, down[block / across.count()], slices[slice % plan.slices],
-                                  across[block % across.count()]));
+    // Each thread gets a part of the larger side, and finds it in its cache when a loop comes back.
+    const bool by_columns = m.columns >= m.rows;
+    const Range rows = down[by_columns ? block % down.count() : block / across.count()];
+    const Range columns = across[by_columns ? block / down.count() : block % across.count()];
+    plan.compute(kernels, part_of(one, rows, slices[slice % plan.slices], columns));
   });
   for (int64_t i = 0; sums && i < count; ++i) {
     join(kernels, member_of(m, batch, i), sums + i * plan.slices * size, plan.slices);
