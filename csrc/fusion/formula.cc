@@ -133,6 +133,36 @@ int Formula::output(const Value& value, bool is_bool) {
   return terms_[term].kind == Term::kConstant ? copy(term) : term;
 }
 
+void Formula::pair_up(const std::vector<int>& outputs) {
+  std::vector<int> uses(terms_.size());
+  for (const int output : outputs) ++uses[output];
+  for (int t = terms_.size(); t-- > 0;) {
+    for (const int operand : terms_[t].operands) uses[operand] += uses[t] > 0;
+  }
+  const auto arithmetic = [&](const Term& term) -> const Pairs* {
+    if (term.kind != Term::kMap) return nullptr;
+    const std::string_view name = term.function->name;
+    if (name == "Add" || name == "AddV2") return &kernels_.sums;
+    if (name == "Mul" || name == "Square") return &kernels_.products;
+    return name == "Sub" ? &kernels_.differences : nullptr;
+  };
+  for (Term& term : terms_) {
+    const Pairs* second = term.operands.size() == 2 ? arithmetic(term) : nullptr;
+    for (int side = 0; second && side < 2; ++side) {
+      const Term& inner = terms_[term.operands[side]];
+      const Pairs* first = uses[term.operands[side]] == 1 ? arithmetic(inner) : nullptr;
+      if (!first) continue;
+      if (second == &kernels_.differences) {
+        term.function = side == 0 ? &first->minus : &first->taken_from;
+      } else {
+        term.function = second == &kernels_.sums ? &first->plus : &first->times;
+      }
+      term.operands = {inner.operands.front(), inner.operands.back(), term.operands[1 - side]};
+      break;
+    }
+  }
+}
+
 int Formula::add(Term term) {
   terms_.push_back(std::move(term));
   return terms_.size() - 1;

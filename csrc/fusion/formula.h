@@ -67,6 +67,10 @@ class Formula {
   // The term that holds all of a value, as a tensor does.
   int output(const Value& value, bool is_bool);
 
+  // Joins pairs of additions and multiplications where only the second needs the first. Call it
+  // last.
+  void pair_up(const std::vector<int>& outputs);
+
   const Kernels& kernels() const { return kernels_; }
   const std::vector<Term>& terms() const { return terms_; }
 

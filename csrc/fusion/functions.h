@@ -32,6 +32,7 @@ TF1TRAIN_INLINE V round_up(V x) { return -VectorMath::floor(-x); }
 
 TF1TRAIN_INLINE V add(V a, V b) { return a + b; }
 TF1TRAIN_INLINE V subtract(V a, V b) { return a - b; }
+TF1TRAIN_INLINE V subtract_from(V a, V b) { return b - a; }
 TF1TRAIN_INLINE V multiply(V a, V b) { return a * b; }
 TF1TRAIN_INLINE V divide(V a, V b) { return a / b; }
 TF1TRAIN_INLINE V multiply_no_nan(V a, V b) { return b == 0 ? V{} : a * b; }
@@ -76,13 +77,23 @@ TF1TRAIN_INLINE V reciprocal_root_grad(V y, V g) {
 }
 TF1TRAIN_INLINE V reciprocal_grad(V y, V g) { return multiply_no_nan(-(y * y), g); }
 
+template <int kCount>
+TF1TRAIN_INLINE void fetch(Ahead ahead, int64_t offset) {
+  if (!ahead.first) return;
+  for (int i = 0; i < kCount; i += kLine) __builtin_prefetch(ahead.first + offset + i);
+  if (!ahead.second) return;
+  for (int i = 0; i < kCount; i += kLine) __builtin_prefetch(ahead.second + offset + i);
+}
+
 template <auto kFunction, size_t... kIndex>
-void apply(const Operand* operands, int64_t count, float* out) {
+void apply(const Operand* operands, int64_t count, float* out, Ahead ahead) {
+  const float* start = out;
   Operand in[] = {operands[kIndex]...};
   const auto compute = [&](int64_t i, auto lanes) __attribute__((always_inline)) {
     lanes.store(out + i, kFunction(lanes.load(in[kIndex].at + i)...));
   };
   for (; count >= kTurn; count -= kTurn, out += kTurn) {
+    fetch<kTurn>(ahead, out - start);
 #pragma GCC unroll 4
     for (int i = 0; i < kTurn; i += kWidth) compute(i, AllLanes{});
     ((in[kIndex].at += in[kIndex].advance), ...);
@@ -101,12 +112,26 @@ constexpr Function function(const char* name, int cost = 1) {
   }
 }
 
+// Two steps of arithmetic, which then need one store instead of two. They are still rounded apart.
+template <auto kFirst, auto kSecond>
+TF1TRAIN_INLINE V both(V a, V b, V c) {
+  V first = kFirst(a, b);
+  asm("" : "+v"(first));
+  return kSecond(first, c);
+}
+
+template <auto kFirst>
+constexpr Pairs pairs() {
+  return {function<both<kFirst, add>>("pair"), function<both<kFirst, subtract>>("pair"),
+          function<both<kFirst, multiply>>("pair"), function<both<kFirst, subtract_from>>("pair")};
+}
+
 // These two have a tensor of bytes at one end.
-void from_bool(const Operand* operands, int64_t count, float* out) {
+void from_bool(const Operand* operands, int64_t count, float* out, Ahead) {
   std::copy_n(reinterpret_cast<const uint8_t*>(operands->at), count, out);
 }
 
-void to_bool(const Operand* operands, int64_t count, float* out) {
+void to_bool(const Operand* operands, int64_t count, float* out, Ahead) {
   const float* in = operands->at;
   for (int64_t i = 0; i < count; ++i) reinterpret_cast<uint8_t*>(out)[i] = in[i] != 0;
 }

@@ -78,17 +78,20 @@ class Reducer {
   static constexpr int kHalf = kWidth / 2;
   using Half = cpu::Vec<float, kHalf>;
 
-  static void accumulate(const float* block, const Runs& runs, double* totals) {
+  static void accumulate(const float* block, const Runs& runs, double* totals, Ahead ahead) {
     const auto [offsets, count, length, repeats] = runs;
+    const auto fetch_for = [&](const float* at) __attribute__((always_inline)) {
+      fetch<4 * kHalf>(ahead, at - block);
+    };
     for (int64_t run = 0, end; run < count; run = end) {
       double* total = totals + offsets[run];
       end = run + 1;
       if (repeats) {
-        *total = How::join(*total, reduce_row(block + run * length, length));
+        *total = How::join(*total, reduce_row(block + run * length, length, fetch_for));
         continue;
       }
       while (end < count && offsets[end] == offsets[run]) ++end;
-      reduce_columns(block + run * length, end - run, length, total);
+      reduce_columns(block + run * length, end - run, length, total, fetch_for);
     }
   }
 
@@ -107,11 +110,13 @@ class Reducer {
     return TF1TRAIN_INTRINSIC(cvtps_pd)(cpu::bits_as<Half>(some));
   }
 
-  static TF1TRAIN_INLINE double reduce_row(const float* row, int64_t length) {
+  template <class Fetch>
+  static TF1TRAIN_INLINE double reduce_row(const float* row, int64_t length, Fetch fetch_for) {
     Doubles parts[4];
     for (Doubles& part : parts) part = Doubles{} + How::kStart;
     int64_t i = 0;
     for (; i + 4 * kHalf <= length; i += 4 * kHalf) {
+      fetch_for(row + i);
       for (int k = 0; k < 4; ++k) parts[k] = How::join(parts[k], load(row + i + k * kHalf));
     }
     Doubles all = How::join(How::join(parts[0], parts[1]), How::join(parts[2], parts[3]));
@@ -120,14 +125,16 @@ class Reducer {
     return cpu::join_lanes(all, [](Doubles a, Doubles b) { return How::join(a, b); });
   }
 
+  template <class Fetch>
   static TF1TRAIN_INLINE void reduce_columns(const float* rows, int64_t count, int64_t length,
-                                             double* totals) {
+                                             double* totals, Fetch fetch_for) {
     const float* end = rows + count * length;
     int64_t i = 0;
     for (; i + 4 * kHalf <= length; i += 4 * kHalf) {
       Doubles parts[4];
       for (int k = 0; k < 4; ++k) parts[k] = cpu::load<Doubles>(totals + i + k * kHalf);
       for (const float* row = rows; row < end; row += length) {
+        fetch_for(row + i);
         for (int k = 0; k < 4; ++k) parts[k] = How::join(parts[k], load(row + i + k * kHalf));
       }
       for (int k = 0; k < 4; ++k) cpu::store(totals + i + k * kHalf, parts[k]);
@@ -156,6 +163,9 @@ void finish(const double* totals, int64_t count, double divisor, float* out) {
 const Kernels TF1TRAIN_KERNELS = {
     kFunctions,
     std::size(kFunctions),
+    pairs<add>(),
+    pairs<subtract>(),
+    pairs<multiply>(),
     Reducer<Sum>::reduction(),
     Reducer<Max>::reduction(),
     Reducer<Min>::reduction(),

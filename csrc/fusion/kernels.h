@@ -20,12 +20,23 @@ struct Operand {
   int64_t advance;  // kTurn or 0.
 };
 
+// Two blocks that will soon be needed, or none. They are fetched along with the work on this one,
+// so that waiting for memory overlaps with computing.
+struct Ahead {
+  const float *first = nullptr, *second = nullptr;
+};
+
 // An element-wise function. Truth values are the floats 0 and 1.
 struct Function {
   const char* name;  // That of TensorFlow's op, where there is one.
   int cost;          // An addition's is 1.
-  void (*apply)(const Operand* operands, int64_t count, float* out);
+  void (*apply)(const Operand* operands, int64_t count, float* out, Ahead);
   int arity;
+};
+
+// Functions of a, b and c that go on from a result of a and b.
+struct Pairs {
+  Function plus, minus, times, taken_from;
 };
 
 // Where a block's elements are in memory: `count` runs of `length`, each from its own offset. A run
@@ -39,13 +50,14 @@ struct Runs {
 // Reductions gather their results in doubles, of which kLine more than are used must exist.
 struct Reduction {
   double start;
-  void (*accumulate)(const float* block, const Runs&, double* totals);
+  void (*accumulate)(const float* block, const Runs&, double* totals, Ahead);
   void (*join)(const double* from, int64_t count, double* totals);
 };
 
 struct Kernels {
   const Function* functions;
   int function_count;
+  Pairs sums, differences, products;
   Reduction sum, max, min;
   void (*gather)(const float* from, const Runs&, float* block);
   void (*scatter)(const float* block, const Runs&, float* to);

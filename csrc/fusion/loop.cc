@@ -3,12 +3,13 @@
 
 #include <memory>
 
+#include "common/inline.h"
+
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
 namespace tf1train::fusion {
-namespace {
 
 // TensorFlow's threads flush subnormal numbers to zero, and a caller's thread must round alike.
 class FlushToZero {
@@ -42,12 +43,10 @@ struct Scratch {
 };
 
 template <class T>
-T* with_room(std::vector<T>& vector, size_t size) {
+static T* with_room(std::vector<T>& vector, size_t size) {
   if (vector.size() < size) vector.resize(size);
   return vector.data();
 }
-
-}  // namespace
 
 class Loop::Worker {
  public:
@@ -83,12 +82,12 @@ class Loop::Worker {
   }
 
  private:
-  void take(const Step& step, int64_t count) {
+  TF1TRAIN_INLINE void take(const Step& step, int64_t count) {
     Operand& slot = slots_[step.slot];
     if (step.kind == Step::kApply) {
       const auto [a, b, c] = step.operands;
       const Operand operands[] = {slots_[a], slots_[b], slots_[c]};
-      return step.function->apply(operands, count, slot.at);
+      return step.function->apply(operands, count, slot.at, ahead_of(step));
     }
     const Stream& stream = step.stream;
     const int64_t offset = loop_.offset_at(stream, position_);
@@ -112,17 +111,23 @@ class Loop::Worker {
     }
   }
 
+  Ahead ahead_of(const Step& step) const {
+    const auto next = [&](int slot) { return slot < 0 ? nullptr : slots_[slot].at + loop_.block_; };
+    return {next(step.ahead[0]), next(step.ahead[1])};
+  }
+
   void reduce(const Step& step, int64_t count, int64_t offset, float* out) {
     const Total& total = loop_.totals_[step.total];
     const float* block = slots_[step.slot].at;
     const Runs runs = step.stream.runs(count);
     if (!total.shares.empty()) {
       const Total::Share& share = total.shares[task_];
-      return total.how->accumulate(block, runs, partial_ + share.place + (offset - share.first));
+      return total.how->accumulate(block, runs, partial_ + share.place + (offset - share.first),
+                                   ahead_of(step));
     }
     const int64_t results = step.stream.span(count);
     std::fill_n(block_totals_, results, total.how->start);
-    total.how->accumulate(block, runs, block_totals_);
+    total.how->accumulate(block, runs, block_totals_, ahead_of(step));
     kernels_.finish(block_totals_, results, total.divisor, out);
   }
 

@@ -59,6 +59,7 @@ class Loop {
     const Function* function = nullptr;
     int operands[3] = {};
     int total = -1;
+    int ahead[2] = {-1, -1};  // Slots whose next blocks it fetches.
   };
 
   // A reduction. Where blocks share results, each task has partial results of its own.
@@ -81,6 +82,7 @@ class Loop {
   Stream stream_of(int term, const Access& access) const;
   void write_steps(const std::vector<Term>& terms, const Pass& pass);
   void assign_registers();
+  void plan_prefetches();
   void share_out(int64_t count);
   int64_t place_partial_results();
   void join(const Total& total, const double* partial, int64_t first, float* out) const;

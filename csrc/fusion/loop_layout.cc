@@ -21,6 +21,7 @@ Loop::Loop(const Kernels& kernels, const std::vector<Term>& terms, const Pass& p
   order_levels(terms, pass);
   write_steps(terms, pass);
   assign_registers();
+  plan_prefetches();
   share_out(pass.count);
 }
 
@@ -148,6 +149,25 @@ void Loop::assign_registers() {
       is_shared[step.slot] = true;
       spare.pop_back();
     }
+  }
+}
+
+// The arrays that are gone through in order are shared out evenly among the steps that compute.
+void Loop::plan_prefetches() {
+  std::vector<int> arrays;
+  std::vector<Step*> workers;
+  const auto points = [](const Step& step) { return step.kind == Step::kPoint; };
+  std::stable_partition(steps_.begin(), steps_.end(), points);
+  for (Step& step : steps_) {
+    const bool is_array = points(step) && step.stream.element_bytes == sizeof(float);
+    if (is_array && step.stream.strides[0] == block_) arrays.push_back(step.slot);
+    if (step.kind == Step::kApply || step.kind == Step::kReduce) workers.push_back(&step);
+  }
+  // With a single step, the processor does as well by itself.
+  if (blocks_ == 1 || workers.size() < 2) return;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    Step& step = *workers[i * workers.size() / arrays.size()];
+    step.ahead[step.ahead[0] >= 0] = arrays[i];
   }
 }
 

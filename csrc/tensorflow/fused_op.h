@@ -159,6 +159,7 @@ class FusedOp : public NativeOp {
         output.shape = tf::TensorShape(value.shape);
         output.term = terms.emplace_back(formula.output(value, output_type(i) == tf::DT_BOOL));
       }
+      formula.pair_up(terms);
       recipe->plan.emplace(formula, terms);
     } catch (const Unsuited&) {
       recipe->outputs.clear();
