@@ -1,5 +1,7 @@
 #include "fusion/formula.h"
 
+#include <tuple>
+
 namespace tf1train::fusion {
 namespace {
 
@@ -92,7 +94,14 @@ Value Formula::reduce(const Reduction& how, const Value& value, const Shape& sha
   term.count = count_of(shape);
   term.reduction = &how;
   term.divisor = divisor;
-  return {shape, shape, add(std::move(term))};
+  for (const int t : reductions_) {
+    const Term& other = terms_[t];
+    if (std::tie(other.operands, other.access, other.reduction, other.divisor) ==
+        std::tie(term.operands, term.access, term.reduction, term.divisor)) {
+      return {shape, shape, t};
+    }
+  }
+  return {shape, shape, reductions_.emplace_back(add(std::move(term)))};
 }
 
 Value Formula::slice(const Value& value, const Shape& begin, const Shape& sizes) {
@@ -124,13 +133,22 @@ Value Formula::concatenate(const std::vector<Value>& parts, size_t axis) {
   return {shape, shape, add(std::move(whole))};
 }
 
-int Formula::output(const Value& value, bool is_bool) {
-  int term = storable(expand(value, value.shape));
+Formula::Place Formula::output(const Value& value, bool is_bool) {
+  const int whole = expand(value, value.shape);
   if (is_bool) {
-    term = apply(*kernels_.find("to bool"), {term});
-    terms_[term].is_bool = true;
+    const int bytes = apply(*kernels_.find("to bool"), {storable(whole)});
+    terms_[bytes].is_bool = true;
+    return {bytes};
   }
-  return terms_[term].kind == Term::kConstant ? copy(term) : term;
+  // As in TensorFlow, a slice that is in one piece and aligned needs no copy.
+  Place place{whole};
+  const Term& term = terms_[whole];
+  if (term.kind == Term::kView && term.access.axes == Access::flat(term.count).axes &&
+      term.access.offset % kLine == 0) {
+    place = {term.operands[0], term.access.offset};
+  }
+  const Term::Kind kind = terms_[place.term].kind;
+  return kind == Term::kConstant || kind == Term::kView ? Place{copy(whole)} : place;
 }
 
 void Formula::pair_up(const std::vector<int>& outputs) {

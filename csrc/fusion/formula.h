@@ -64,8 +64,12 @@ class Formula {
   Value slice(const Value& value, const Shape& begin, const Shape& sizes);
   Value concatenate(const std::vector<Value>& parts, size_t axis);
 
-  // The term that holds all of a value, as a tensor does.
-  int output(const Value& value, bool is_bool);
+  // A term that holds all of a value as a tensor does, from `offset` on.
+  struct Place {
+    int term;
+    int64_t offset = 0;
+  };
+  Place output(const Value& value, bool is_bool);
 
   // Joins pairs of additions and multiplications where only the second needs the first. Call it
   // last.
@@ -86,7 +90,7 @@ class Formula {
 
   const Kernels& kernels_;
   std::vector<Term> terms_;
-  std::vector<int> views_;
+  std::vector<int> views_, reductions_;  // So that none is made twice.
 };
 
 }  // namespace tf1train::fusion

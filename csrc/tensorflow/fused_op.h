@@ -23,7 +23,7 @@ REGISTER_NATIVE_OP("Tf1trainFused")
 // A plan, and where the op's outputs come from.
 struct Recipe {
   struct Output {
-    int term = -1;
+    Formula::Place place{-1};
     tf::TensorShape shape;
     tf::Tensor known;  // If there is no term.
   };
@@ -112,17 +112,20 @@ class FusedOp : public NativeOp {
     TF_RETURN_IF_ERROR(call.run(executor));
     for (int i = 0; i < c->num_outputs(); ++i) {
       const Recipe::Output& output = recipe->outputs[i];
-      if (output.term < 0) {
+      if (output.place.term < 0) {
         c->set_output(i, output.known);
         continue;
       }
-      tf::Tensor shaped;
-      if (!shaped.CopyFrom(call.tensor(output.term), output.shape)) {
-        return absl::InternalError("A fused op's result does not fit its shape.");
-      }
-      c->set_output(i, std::move(shaped));
+      c->set_output(i, part_of(call.tensor(output.place.term), output.place.offset, output.shape));
     }
     return absl::OkStatus();
+  }
+
+  static tf::Tensor part_of(const tf::Tensor& whole, int64_t offset, const tf::TensorShape& shape) {
+    tf::Tensor part;
+    if (part.CopyFrom(whole, shape)) return part;
+    const tf::Tensor flat = part_of(whole, 0, {whole.NumElements()});
+    return part_of(flat.Slice(offset, offset + shape.num_elements()), 0, shape);
   }
 
   std::shared_ptr<const Recipe> recipe_for(tf::OpKernelContext* c, const Kernels& kernels) {
@@ -157,7 +160,8 @@ class FusedOp : public NativeOp {
         }
         const Value& value = lowering.value(slot);
         output.shape = tf::TensorShape(value.shape);
-        output.term = terms.emplace_back(formula.output(value, output_type(i) == tf::DT_BOOL));
+        output.place = formula.output(value, output_type(i) == tf::DT_BOOL);
+        terms.push_back(output.place.term);
       }
       formula.pair_up(terms);
       recipe->plan.emplace(formula, terms);

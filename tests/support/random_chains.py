@@ -90,8 +90,12 @@ class Chain:
     def regrouped(self, x):
         axis = int(self.random.integers(len(self.sizes)))
         parts = [tf.tanh(self.whole(x)), self.whole(self.pick(self.tensors))]
-        first, second = tf.split(tf.sigmoid(tf.concat(parts, axis)), 2, axis)
-        return first * second
+        both, length = tf.sigmoid(tf.concat(parts, axis)), self.shape[axis]
+        first, second = tf.split(both, self.pick([2, tf.stack([length, -1])]), axis)
+        if self.pick([False, True]):
+            second = both[(None, *[slice(None)] * axis, slice(-length, None))][0]
+        # No fused op takes in a sine, so the part must come out of one.
+        return first * self.pick([tf.sin, tf.identity])(second)
 
     def waiting(self, x):
         with tf.control_dependencies([self.pick(self.tensors)]):

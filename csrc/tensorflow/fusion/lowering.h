@@ -5,6 +5,7 @@
 #include <map>
 
 #include "fusion/formula.h"
+#include "tensorflow/core/util/strided_slice_op.h"
 #include "tensorflow/fusion/subgraph.h"
 #include "tensorflow/integers.h"
 
@@ -18,7 +19,7 @@ class Lowering {
     for (int i = 0; i < c->num_inputs(); ++i) {
       const tf::Tensor& input = c->input(i);
       if (is_integer(input.dtype())) continue;
-      values_[i] = formula.input(i, shape_of(input), input.dtype() == tf::DT_BOOL);
+      values_[i] = formula.input(i, sizes_of(input.shape()), input.dtype() == tf::DT_BOOL);
       known_[i] = {};
     }
     for (const Subgraph::Node& node : subgraph.nodes()) {
@@ -34,7 +35,8 @@ class Lowering {
     if (values_[slot].term >= 0) return values_[slot];
     const tf::Tensor& tensor = known_[slot];
     require(tensor.dtype() == tf::DT_FLOAT);
-    values_[slot] = formula_.constant(static_cast<const float*>(tensor.data()), shape_of(tensor));
+    values_[slot] =
+        formula_.constant(static_cast<const float*>(tensor.data()), sizes_of(tensor.shape()));
     return values_[slot];
   }
 
@@ -63,6 +65,7 @@ class Lowering {
         {"Slice", &Lowering::slice},
         {"Squeeze", &Lowering::squeeze},
         {"StopGradient", &Lowering::identity},
+        {"StridedSlice", &Lowering::strided_slice},
         {"Sum", &Lowering::reduce},
         {"Tile", &Lowering::tile},
         {"ZerosLike", &Lowering::fill_like},
@@ -72,7 +75,8 @@ class Lowering {
       return require(Subgraph::run_node(context_, *node_, known_).ok());
     }
     if (op() == "Shape" || op() == "ShapeN" || op() == "Size") return measure();
-    if (op() == "Split") return split();
+    if (op() == "Split") return split_evenly();
+    if (op() == "SplitV") return split_by_sizes();
     const auto rule = kRules->find(op());
     values_[node_->first_output] = rule == kRules->end() ? map() : (this->*rule->second)();
   }
@@ -227,15 +231,50 @@ class Lowering {
     return formula_.slice(in(0), begin, sizes);
   }
 
-  void split() {
-    Shape sizes = in(1).shape, begin(sizes.size());
-    const size_t axis = axis_in(sizes.size(), number(0));
-    const int64_t parts = attr<int64_t>("num_split");
-    require(known_[node_->inputs[0]].dims() == 0 && sizes[axis] % parts == 0);
-    sizes[axis] /= parts;
-    for (int i = 0; i < parts; ++i, begin[axis] += sizes[axis]) {
-      values_[node_->first_output + i] = formula_.slice(in(1), begin, sizes);
+  Value strided_slice() {
+    const auto given = [&](int i) -> const tf::Tensor& { return known_[node_->inputs[i]]; };
+    const auto mask = [&](const char* name) { return attr<int32_t>(name); };
+    tf::TensorShape box, result;
+    bool unused;
+    absl::InlinedVector<int64_t, 4> begin, end, strides;
+    require(tf::ValidateStridedSliceOp(&given(1), &given(2), given(3), tf::TensorShape(in(0).shape),
+                                       mask("begin_mask"), mask("end_mask"), mask("ellipsis_mask"),
+                                       mask("new_axis_mask"), mask("shrink_axis_mask"), &box,
+                                       &result, &unused, &unused, &unused, &begin, &end, &strides)
+                .ok());
+    for (const int64_t stride : strides) require(stride == 1);
+    const Value part = formula_.slice(in(0), {begin.begin(), begin.end()}, sizes_of(box));
+    return formula_.reshape(part, sizes_of(result));
+  }
+
+  void split_evenly() {
+    const size_t axis = axis_in(in(1).shape.size(), number(0));
+    const auto parts = attr<int64_t>("num_split");
+    require(known_[node_->inputs[0]].dims() == 0);
+    split(in(1), axis, Shape(parts, in(1).shape[axis] / parts));
+  }
+
+  void split_by_sizes() {
+    const size_t axis = axis_in(in(0).shape.size(), number(2));
+    const int64_t whole = in(0).shape[axis];
+    Shape lengths = vector(1);
+    require(int64_t(lengths.size()) == attr<int64_t>("num_split"));
+    int64_t rest = whole;
+    for (const int64_t length : lengths) {
+      require(length >= -1 && length <= whole);
+      if (length > 0) rest -= length;
     }
+    std::replace(lengths.begin(), lengths.end(), int64_t{-1}, rest);
+    split(in(0), axis, lengths);
+  }
+
+  void split(const Value& whole, size_t axis, const Shape& lengths) {
+    Shape sizes = whole.shape, begin(sizes.size());
+    for (size_t i = 0; i < lengths.size(); ++i, begin[axis] += sizes[axis]) {
+      sizes[axis] = lengths[i];
+      values_[node_->first_output + i] = formula_.slice(whole, begin, sizes);
+    }
+    require(begin[axis] == whole.shape[axis]);
   }
 
   Value concatenate() {
@@ -295,8 +334,8 @@ class Lowering {
     return axis < 0 ? axis + rank : axis;
   }
 
-  static Shape shape_of(const tf::Tensor& tensor) {
-    const auto sizes = tensor.shape().dim_sizes();
+  static Shape sizes_of(const tf::TensorShape& shape) {
+    const auto sizes = shape.dim_sizes();
     return {sizes.begin(), sizes.end()};
   }
 

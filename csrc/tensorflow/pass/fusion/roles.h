@@ -28,13 +28,27 @@ inline bool has_small_value(const tf::Node& constant) {
   return (type == tf::DT_FLOAT || is_integer(type)) && shape.num_elements() <= 16;
 }
 
-inline bool has_small_whole_exponent(const tf::Node& power) {
-  const tf::Node* given;
+// Or an empty tensor, if the input is no constant.
+inline tf::Tensor constant_input(const tf::Node& node, int input) {
+  const tf::Node* source;
   tf::Tensor value;
-  if (!power.input_node(1, &given).ok() || !given->IsConstant()) return false;
-  if (!tf::GetNodeAttr(given->attrs(), "value", &value).ok() || value.dims()) return false;
+  if (node.input_node(input, &source).ok() && source->IsConstant()) {
+    tf::GetNodeAttr(source->attrs(), "value", &value).IgnoreError();
+  }
+  return value;
+}
+
+inline bool has_small_whole_exponent(const tf::Node& power) {
+  const tf::Tensor value = constant_input(power, 1);
+  if (value.dims()) return false;
   const float exponent = *static_cast<const float*>(value.data());
   return exponent == 2 || exponent == 3 || exponent == 4;
+}
+
+inline bool skips_nothing(const tf::Node& strided_slice) {
+  Sizes strides;
+  append_integers(constant_input(strided_slice, 3), strides);
+  return !strides.empty() && strides == Sizes(strides.size(), 1);
 }
 
 inline Role role_among_integers(const tf::Node& node) {
@@ -61,7 +75,8 @@ inline Role role_among_floats(const tf::Node& node, const fusion::Kernels& kerne
                       "Tile", "Fill", "ZerosLike", "OnesLike"})) {
     return Role::kView;
   }
-  if (is_one_of(def, {"Split", "Slice"})) return Role::kCut;
+  if (is_one_of(def, {"Split", "SplitV", "Slice"})) return Role::kCut;
+  if (def.op() == "StridedSlice") return skips_nothing(node) ? Role::kCut : Role::kNone;
   if (def.op() == "ConcatV2") return Role::kJoin;
   return is_measure(def) ? Role::kMeasure : Role::kNone;
 }
