@@ -95,7 +95,7 @@ def _build(module: pathlib.Path, library: pathlib.Path) -> None:
     cuda = _find_cuda()
     shared, for_module = _shared_units(), [_module_unit()]
     for_library = [*_op_units(tensorflow, cuda), *_folder_units("conv"), *_folder_units("fusion")]
-    for_library += _update_units()
+    for_library += [*_folder_units("tensors"), *_update_units()]
     # The slowest come first.
     units = [*for_library, *for_module, *shared]
     with concurrent.futures.ThreadPoolExecutor(toolchain.jobs()) as pool:

@@ -30,10 +30,6 @@ def ints(*shape: int, below: int = 100) -> tf.Tensor:
     return variable(tf.random_uniform(shape, 0, below, tf.int32, seed=1))
 
 
-def ascending(count: int, below: int) -> "np.ndarray[Any, Any]":
-    return np.arange(count) * below // count
-
-
 def conv(images: "Sequence[int]", side: int, filters: int, stride: int = 1, **more: Any) -> Any:
     kernel = floats(side, side, images[3], filters, **more)
     return nn.conv2d(floats(*images, **more), kernel, stride, "SAME")
@@ -62,6 +58,12 @@ def batch_norm(*shape: int) -> Any:
 def sparse_entropy(rows: int, classes: int) -> Any:
     labels, logits = ints(rows, below=classes), floats(rows, classes)
     return nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)
+
+
+def segment_sum() -> Any:
+    sums = tf.segment_sum(floats(8000, 64), np.arange(8000) // 16)
+    sums.set_shape([500, 64])
+    return sums
 
 
 def sparse_product() -> Any:
@@ -176,7 +178,7 @@ DIFFERENTIABLE: "dict[str, Callable[[], Any]]" = {
     "reverse_sequence": lambda: tf.reverse_sequence(floats(32, 100, 128), ints(32), 1),
     "gather": lambda: tf.gather(floats(5000, 128), ints(4000, below=5000)),
     "gather_nd": lambda: tf.gather_nd(floats(100, 100, 32), ints(10000, 2)),
-    "segment_sum": lambda: tf.segment_sum(floats(8000, 64), ascending(8000, 500)),
+    "segment_sum": segment_sum,
     "segment_sum_unsorted": lambda: tf.unsorted_segment_sum(floats(8000, 64), ints(8000), 100),
     "top_k": lambda: nn.top_k(floats(128, 5000), 5)[0],
     "small_dense": lambda: chain(lambda x: nn.relu(x @ floats(32, 32) + floats(32)), 8, 32),

@@ -253,6 +253,14 @@ TF1TRAIN_INLINE Vec<float, 4> quad_of(Vec<float> v) {
 #define TF1TRAIN_INTRINSIC(name) _mm256_##name
 #endif
 
+#ifdef TF1TRAIN_INTRINSIC
+// The whole products of each lane's lower 32 bits.
+TF1TRAIN_INLINE Vec<uint64_t> multiply_low_halves(Vec<uint64_t> a, Vec<uint64_t> b) {
+  using Register = Vec<long long>;
+  return Vec<uint64_t>(TF1TRAIN_INTRINSIC(mul_epu32)(Register(a), Register(b)));
+}
+#endif
+
 struct VectorMath {
   using Floats = Vec<float>;
   using Doubles = Vec<double>;

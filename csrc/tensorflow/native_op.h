@@ -15,15 +15,23 @@ namespace tf = tensorflow;
 
 #define REGISTER_NATIVE_OP(name) REGISTER_OP(name).Attr("instruction_set: string")
 
+inline absl::Status read_instruction_set(tf::OpKernelConstruction* c, const char* attribute,
+                                         cpu::InstructionSet* found) {
+  std::string name;
+  TF_RETURN_IF_ERROR(c->GetAttr(attribute, &name));
+  const auto set = cpu::find_instruction_set(name);
+  if (!set || set == cpu::InstructionSet::kGeneric) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("This processor cannot run tf1train's kernels for '", name, "'."));
+  }
+  *found = *set;
+  return absl::OkStatus();
+}
+
 class NativeOp : public tf::OpKernel {
  public:
   explicit NativeOp(tf::OpKernelConstruction* c) : OpKernel(c) {
-    std::string name;
-    OP_REQUIRES_OK(c, c->GetAttr("instruction_set", &name));
-    const auto set = cpu::find_instruction_set(name);
-    OP_REQUIRES(c, set && set != cpu::InstructionSet::kGeneric,
-                invalid("This processor cannot run tf1train's kernels for '", name, "'."));
-    instruction_set_ = *set;
+    OP_REQUIRES_OK(c, read_instruction_set(c, "instruction_set", &instruction_set_));
   }
 
   void Compute(tf::OpKernelContext* c) final {

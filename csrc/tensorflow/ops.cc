@@ -10,6 +10,8 @@
 #include "tensorflow/product_ops.h"
 #include "tensorflow/resize_ops.h"
 #include "tensorflow/sampler_ops.h"
+#include "tensorflow/shortcut_ops.h"
 #include "tensorflow/steps/session_executor.h"
+#include "tensorflow/tensor_ops.h"
 #include "tensorflow/update_ops.h"
 #include "tensorflow/window_ops.h"

@@ -1,6 +1,7 @@
 // Runs every operator on seeded random shapes, in arrays of exactly their size,
 // for the sanitizers. Outputs start as NaN, so one that is not written shows.
 // Each must be the same on 1 and 5 threads.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
@@ -12,6 +13,7 @@
 #include "conv/conv.h"
 #include "conv/lstm.h"
 #include "conv/matmul.h"
+#include "tensors/tensors.h"
 #include "updates/layouts.h"
 
 using namespace tf1train;
@@ -373,6 +375,48 @@ void update_at_random() {
   });
 }
 
+void score_at_random() {
+  const int64_t rows = between(1, 900), classes = between(2, 150), size = rows * classes;
+  const Array x = noise(size);
+  const tensors::Logits logits{x.data(), rows, classes};
+  std::vector<int64_t> labels(rows);
+  for (int64_t& label : labels) label = between(0, classes - 1);
+  Array losses(rows);
+  result_of(size, [&](auto executor, float* out) { tensors::softmax(executor, logits, out); });
+  result_of(size, [&](auto executor, float* out) { tensors::log_softmax(executor, logits, out); });
+  result_of(size, [&](auto executor, float* out) {
+    tensors::cross_entropy(executor, logits, x.data(), losses.data(), out);
+  });
+  result_of(size, [&](auto executor, float* out) {
+    tensors::sparse_cross_entropy(executor, logits, labels.data(), losses.data(), out);
+  });
+  const int64_t k = between(1, std::min(classes, tensors::kMostRanked));
+  std::vector<int32_t> places(rows * k);
+  result_of(rows * k, [&](auto executor, float* out) {
+    require(!tensors::has_nan(executor, x.data(), size), "noise has no NaN");
+    tensors::top_k(executor, logits, k, out, places.data());
+  });
+  result_of(classes * classes, [&](auto executor, float* out) {
+    tensors::sum_rows(executor, {rows, classes, x.data(), labels.data()}, classes, out);
+  });
+}
+
+void permute_at_random() {
+  std::vector<int64_t> sizes, order;
+  int64_t size = 1;
+  for (int64_t rank = between(1, 4), axis = 0; axis < rank; ++axis) {
+    sizes.push_back(between(1, rank < 3 ? 700 : 40));
+    order.push_back(axis), size *= sizes.back();
+  }
+  std::shuffle(order.begin(), order.end(), generator);
+  const Array x = result_of(size, [&](auto executor, float* out) {
+    tensors::fill_uniformly(executor, {1, 2, 3}, size, out);
+  });
+  result_of(size, [&](auto executor, float* out) {
+    tensors::permute(executor, sizes, order, x.data(), out);
+  });
+}
+
 int main(int, char** arguments) {
 int main(int, char **arguments) {
   instruction_set = *cpu::find_instruction_set(arguments[1]);
@@ -386,6 +430,8 @@ int main(int, char **arguments) {
     pool_at_random();
     pool_volumes_at_random();
     resize_at_random();
+    score_at_random();
+    permute_at_random();
     normalize_at_random();
     gate_at_random();
     update_at_random();

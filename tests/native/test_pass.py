@@ -250,7 +250,6 @@ def test_what_it_does_not_handle_is_left_alone(graph):
         volume,
         tf.nn.conv2d(tf.cast(x, tf.float64), np.float64(noise(3, 3, 16, 4)), 1, "SAME"),
         tf.nn.conv2d(x, noise(3, 3, 2, 16), 1, "SAME"),
-        tf.nn.max_pool2d(x[..., :3], 2, 2, "SAME"),
         tf.nn.max_pool2d(x, 3, 2, [[0, 0], [1, 1], [1, 1], [0, 0]]),
     ]
     assert not [op for op in same_as_stock(fetches, feeds) if "Tf1train" in op]

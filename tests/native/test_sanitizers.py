@@ -14,7 +14,7 @@ AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 FLAGS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]}
 
 
-def build(folder, parts=("conv", "updates"), harness="harness.cc"):
+def build(folder, parts=("conv", "tensors", "updates"), harness="harness.cc"):
     sources = sorted(path for part in parts for path in SOURCES.glob(f"{part}/*.cc"))
     kernels = [path for path in sources if path.name.endswith("kernels.cc")]
     for (name, flags), source in itertools.product(FLAGS.items(), kernels):

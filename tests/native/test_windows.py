@@ -94,7 +94,7 @@ def volume_case(rng, feeds):
 
 def average_case(rng, feeds):
     sliding = Sliding(rng, rng.choice([2, 3]), 12, 5)
-    depth = rng.integers(8, 80)
+    depth = rng.choice([1, 3, 16, 77])
     images, upstream = noise(2, *sliding.sides, depth), noise(2, *sliding.size, depth)
     padded, ones = sliding.pad(images), sliding.pad(np.ones_like(images))
     counts = sum(ones[seen] for _, seen in sliding.taps())

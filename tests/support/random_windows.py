@@ -1,4 +1,4 @@
-"""Blocks for random_graphs.py: depthwise and 3-D convolutions, pools, resizing and ReLU6."""
+"""Blocks for random_graphs.py: depthwise and 3-D convolutions, pools, resizing and scores."""
 
 import tensorflow.compat.v1 as tf
 
@@ -34,4 +34,12 @@ def resized(network, x):
     return back(other, network.shape(1)[1:3], half_pixel_centers=network.pick([False, True]))
 
 
-BLOCKS = [depthwise, volume, pooled_relu, resized]
+def scored(network, x):
+    """Over the last axis, whatever the layout."""
+    labels = tf.argmax(network.constant(*network.shape(1)) + tf.zeros_like(x), 3)
+    entropy = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=x)
+    y = network.pick([tf.nn.softmax, tf.nn.log_softmax])(x)
+    return y + entropy[..., None] + tf.reduce_mean(tf.nn.top_k(x, 2).values, 3, True)
+
+
+BLOCKS = [depthwise, volume, pooled_relu, resized, scored]

@@ -17,6 +17,7 @@
 #include "tensorflow/pass/pruning.h"
 #include "tensorflow/pass/resizing.h"
 #include "tensorflow/pass/softmax.h"
+#include "tensorflow/pass/tensors.h"
 #include "tensorflow/pass/updates.h"
 #include "tensorflow/pass/windows.h"
 
@@ -59,8 +60,11 @@ bool has(const tf::GraphDef& graph, bool (*is_wanted)(const Node&)) {
   return std::any_of(graph.node().begin(), graph.node().end(), is_wanted);
 }
 
+bool is_free_tensor_op(const Node& node) { return is_tensor_op(node, is_claimed(node)); }
+
 bool has_work(const tf::GraphDef& graph) {
-  return has(graph, is_candidate) || has(graph, needs_other_layout);
+  return has(graph, is_candidate) || has(graph, is_free_tensor_op) ||
+         has(graph, needs_other_layout);
 }
 
 // With none, the graph gets only TensorFlow's own ops.
@@ -111,6 +115,9 @@ absl::Status rewrite(Item& item, const tf::OpRegistryInterface& ops,
     for (Node* node : nodes) avoid_reference_kernels(graph, *node);
   } else {
     swap_in_native_ops(graph, nodes);
+    for (Node& node : *item.graph.mutable_node()) {
+      if (is_free_tensor_op(node)) swap_tensor_op(graph, node);
+    }
   }
   for (Node* node : nodes) {
     if (is_onednn_softmax(*node)) mend_softmax(graph, *node);

@@ -59,10 +59,9 @@ inline std::optional<Sizes> spatial(Sizes values, size_t per_axis, int64_t neutr
 }
 
 inline bool gains(const Graph& graph, const Node& node, const WindowOp& op) {
+  if (op.pools() || op.has_in_name("Depthwise")) return true;
   const std::string& images = op.images < 0 ? node.name() : node.input(op.images);
   const int64_t channels = graph.shape(images)[3];
-  if (op.pools()) return !is_few(channels);
-  if (op.has_in_name("Depthwise")) return true;
   const Sizes filter = graph.shape(op.filter < 0 ? node.name() : node.input(op.filter));
   const int64_t groups = filter[2] > 0 ? channels / filter[2] : 1;
   return groups <= 1 || filter[2] == 1 || !(is_few(filter[2]) || is_few(filter[3] / groups));

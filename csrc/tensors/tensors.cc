@@ -1,0 +1,95 @@
+#include <atomic>
+
+#include "conv/sliding.h"
+#include "tensors/kernels.h"
+
+namespace tf1train::tensors {
+namespace {
+
+using conv::for_each_rows;
+using conv::Range;
+
+// Calls task(some rows, the number of the first, its offset).
+template <class Task>
+void for_each_part(const Executor& executor, const Logits& all, Task task) {
+  if (all.classes == 0) return;
+  // An exponential costs about two passes, and each row some more.
+  for_each_rows(executor, all.rows, 2 * all.classes + 32, [&](Range rows) {
+    const int64_t at = rows.begin * all.classes;
+    task(Logits{all.values + at, rows.size(), all.classes}, rows.begin, at);
+  });
+}
+
+const Kernels& kernels_for(const Executor& executor) {
+#ifdef __x86_64__
+  const bool is_wide = executor.instruction_set == cpu::InstructionSet::kAvx512;
+  return is_wide ? avx512_kernels : avx2_kernels;
+#else
+  std::abort();
+#endif
+}
+
+}  // namespace
+
+void softmax(const Executor& executor, const Logits& logits, float* out) {
+  for_each_part(executor, logits, [&](const Logits& part, int64_t, int64_t at) {
+    kernels_for(executor).softmax(part, out + at);
+  });
+}
+
+void log_softmax(const Executor& executor, const Logits& logits, float* out) {
+  for_each_part(executor, logits, [&](const Logits& part, int64_t, int64_t at) {
+    kernels_for(executor).log_softmax(part, out + at);
+  });
+}
+
+void cross_entropy(const Executor& executor, const Logits& logits, const float* labels,
+                   float* losses, float* grad) {
+  for_each_part(executor, logits, [&](const Logits& part, int64_t row, int64_t at) {
+    kernels_for(executor).cross_entropy(part, labels + at, losses + row, grad + at);
+  });
+}
+
+void sparse_cross_entropy(const Executor& executor, const Logits& logits, const int64_t* labels,
+                          float* losses, float* grad) {
+  for_each_part(executor, logits, [&](const Logits& part, int64_t row, int64_t at) {
+    kernels_for(executor).sparse_cross_entropy(part, labels + row, losses + row, grad + at);
+  });
+}
+
+bool has_nan(const Executor& executor, const float* values, int64_t count) {
+  std::atomic<bool> found = false;
+  for_each_rows(executor, count, 1, [&](Range part) {
+    if (kernels_for(executor).has_nan(values + part.begin, part.size())) found = true;
+  });
+  return found;
+}
+
+void top_k(const Executor& executor, const Logits& scores, int64_t k, float* values,
+           int32_t* places) {
+  for_each_part(executor, scores, [&](const Logits& part, int64_t row, int64_t) {
+    kernels_for(executor).top_k(part, k, conv::shifted(values, row * k), places + row * k);
+  });
+}
+
+// Each thread owns some rows of the result, and picks their terms from the whole list.
+void sum_rows(const Executor& executor, const RowTerms& terms, int64_t rows, float* out) {
+  const int64_t useful = conv::threads_for_elements((terms.count + rows) * terms.width);
+  const int64_t threads =
+      terms.width < conv::kLine ? 1 : std::min<int64_t>(useful, executor.threads);
+  const conv::Blocks shares({0, rows}, threads);
+  executor.for_each(shares.count(), shares.count(), [&](int64_t i) {
+    std::fill_n(out + shares[i].begin * terms.width, shares[i].size() * terms.width, 0.f);
+    kernels_for(executor).add_rows(terms, shares[i].begin, shares[i].end, out);
+  });
+}
+
+void fill_uniformly(const Executor& executor, Philox state, int64_t count, float* out) {
+  for_each_rows(executor, cpu::ceil_div(count, 4), 8, [&](Range counters) {
+    const int64_t at = 4 * counters.begin;
+    kernels_for(executor).fill_uniformly({state.key, state.counter + counters.begin, state.stream},
+                                         std::min(4 * counters.end, count) - at, out + at);
+  });
+}
+
+}  // namespace tf1train::tensors
