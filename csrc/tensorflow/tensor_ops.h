@@ -1,4 +1,4 @@
-// Softmax, transposes and random numbers.
+// Softmax, local response normalisation, transposes and random numbers.
 #pragma once
 
 #include <numeric>
@@ -21,6 +21,22 @@ REGISTER_NATIVE_OP("Tf1trainLogSoftmax")
     .Input("logits: float")
     .Output("logarithms: float")
     .SetShapeFn(tf::shape_inference::UnchangedShape);
+
+#define REGISTER_RESPONSE_OP(name)    \
+  REGISTER_NATIVE_OP(name)            \
+      .Attr("depth_radius: int >= 0") \
+      .Attr("bias: float")            \
+      .Attr("alpha: float")           \
+      .Attr("beta: float")            \
+      .SetShapeFn(tf::shape_inference::UnchangedShape)
+
+REGISTER_RESPONSE_OP("Tf1trainLRN").Input("x: float").Output("y: float");
+
+REGISTER_RESPONSE_OP("Tf1trainLRNGrad")
+    .Input("grad: float")
+    .Input("x: float")
+    .Input("y: float")
+    .Output("x_grad: float");
 
 REGISTER_NATIVE_OP("Tf1trainTranspose")
     .Attr("order: list(int)")
@@ -61,6 +77,41 @@ class SoftmaxOp : public NativeOp {
     kCompute(executor, logits, floats(*out));
     return absl::OkStatus();
   }
+};
+
+template <bool kIsGrad>
+class ResponseOp : public NativeOp {
+ public:
+  explicit ResponseOp(tf::OpKernelConstruction* c) : NativeOp(c) {
+    OP_REQUIRES_OK(c, c->GetAttr("depth_radius", &settings_.radius));
+    OP_REQUIRES_OK(c, c->GetAttr("bias", &settings_.bias));
+    OP_REQUIRES_OK(c, c->GetAttr("alpha", &settings_.alpha));
+    OP_REQUIRES_OK(c, c->GetAttr("beta", &settings_.beta));
+  }
+
+ private:
+  absl::Status run(tf::OpKernelContext* c, const cpu::Executor& executor) override {
+    const tf::Tensor& x = c->input(kIsGrad);
+    TF_RETURN_IF_ERROR(expect_rank_4("The input", x.shape()));
+    for (int i = 0; i < c->num_inputs(); ++i) {
+      TF_RETURN_IF_ERROR(expect_shape("What meets the input", c->input(i), x.shape()));
+    }
+    tensors::Responses r = settings_;
+    r.x = floats(x);
+    r.pixels = x.dim_size(0) * x.dim_size(1) * x.dim_size(2);
+    r.channels = x.dim_size(3);
+    tf::Tensor* out;
+    TF_RETURN_IF_ERROR(c->allocate_output(0, x.shape(), &out));
+    if (kIsGrad) {
+      tensors::normalize_locally_grad(executor, r, floats(c->input(2)), floats(c->input(0)),
+                                      floats(*out));
+    } else {
+      tensors::normalize_locally(executor, r, floats(*out));
+    }
+    return absl::OkStatus();
+  }
+
+  tensors::Responses settings_{};
 };
 
 class TransposeOp : public NativeOp {
@@ -128,6 +179,8 @@ class RandomUniformOp : public NativeOp {
 
 REGISTER_KERNEL_BUILDER(Name("Tf1trainSoftmax").Device("CPU"), SoftmaxOp<tensors::softmax>);
 REGISTER_KERNEL_BUILDER(Name("Tf1trainLogSoftmax").Device("CPU"), SoftmaxOp<tensors::log_softmax>);
+REGISTER_KERNEL_BUILDER(Name("Tf1trainLRN").Device("CPU"), ResponseOp<false>);
+REGISTER_KERNEL_BUILDER(Name("Tf1trainLRNGrad").Device("CPU"), ResponseOp<true>);
 REGISTER_KERNEL_BUILDER(Name("Tf1trainTranspose").Device("CPU"), TransposeOp);
 REGISTER_KERNEL_BUILDER(Name("Tf1trainRandomUniform").Device("CPU"), RandomUniformOp);
 

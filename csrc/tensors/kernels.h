@@ -10,6 +10,10 @@ struct Kernels {
   void (*log_softmax)(const Logits&, float* out);
   void (*cross_entropy)(const Logits&, const float* labels, float* losses, float* grad);
   void (*sparse_cross_entropy)(const Logits&, const int64_t* labels, float* losses, float* grad);
+  // `rows` are zeros: room for all pixels, with a radius before, between and after them.
+  void (*normalize_locally)(const Responses&, float* rows, float* y);
+  void (*normalize_locally_grad)(const Responses&, float* rows, float* more_rows, const float* y,
+                                 const float* y_grad, float* x_grad);
   bool (*has_nan)(const float* values, int64_t count);
   void (*top_k)(const Logits&, int64_t k, float* values, int32_t* places);
   // Only the terms whose targets are from `first` up to `end`.

@@ -20,6 +20,21 @@ void for_each_part(const Executor& executor, const Logits& all, Task task) {
   });
 }
 
+// Calls task(some pixels, their offset, two sets of rows).
+template <class Task>
+void for_each_part(const Executor& executor, const Responses& all, Task task) {
+  constexpr int64_t kPasses = 4;
+  for_each_rows(executor, all.channels ? all.pixels : 0, kPasses * all.channels, [&](Range pixels) {
+    Responses part = all;
+    part.x += pixels.begin * all.channels;
+    part.pixels = pixels.size();
+    part.radius = std::min(all.radius, all.channels);
+    const int64_t size = part.pixels * (part.channels + part.radius) + part.radius;
+    std::vector<float> rows(2 * size);
+    task(part, pixels.begin * all.channels, rows.data(), rows.data() + size);
+  });
+}
+
 const Kernels& kernels_for(const Executor& executor) {
 #ifdef __x86_64__
   const bool is_wide = executor.instruction_set == cpu::InstructionSet::kAvx512;
@@ -54,6 +69,20 @@ void sparse_cross_entropy(const Executor& executor, const Logits& logits, const 
                           float* losses, float* grad) {
   for_each_part(executor, logits, [&](const Logits& part, int64_t row, int64_t at) {
     kernels_for(executor).sparse_cross_entropy(part, labels + row, losses + row, grad + at);
+  });
+}
+
+void normalize_locally(const Executor& executor, const Responses& r, float* y) {
+  for_each_part(executor, r, [&](const Responses& part, int64_t at, float* rows, float*) {
+    kernels_for(executor).normalize_locally(part, rows, y + at);
+  });
+}
+
+void normalize_locally_grad(const Executor& executor, const Responses& r, const float* y,
+                            const float* y_grad, float* x_grad) {
+  for_each_part(executor, r, [&](const Responses& part, int64_t at, float* rows, float* more) {
+    kernels_for(executor).normalize_locally_grad(part, rows, more, y + at, y_grad + at,
+                                                 x_grad + at);
   });
 }
 

@@ -25,6 +25,18 @@ void cross_entropy(const Executor&, const Logits&, const float* labels, float* l
 void sparse_cross_entropy(const Executor&, const Logits&, const int64_t* labels, float* losses,
                           float* grad);
 
+// Local response normalisation: y = x * (bias + alpha * s) ^ -beta, where s sums the squares of the
+// channels at most `radius` away. The bias is positive, and alpha is not negative.
+struct Responses {
+  const float* x;
+  int64_t pixels, channels, radius;
+  float bias, alpha, beta;
+};
+
+void normalize_locally(const Executor&, const Responses&, float* y);
+void normalize_locally_grad(const Executor&, const Responses&, const float* y, const float* y_grad,
+                            float* x_grad);
+
 bool has_nan(const Executor&, const float* values, int64_t count);
 
 constexpr int64_t kMostRanked = 32;

@@ -64,6 +64,22 @@ def test_log_softmax_and_cross_entropies():
     assert count_shortcuts(assert_as_stock(tensors, feeds, 5e-6)) == 3 * len(WIDTHS)
 
 
+def test_local_response_normalisation():
+    feeds, ours, right = {}, [], []
+    for depth, radius in zip(WIDTHS, [2, 5, 0, 4, 2, 5], strict=True):
+        values, upstream = 3 * noise(2, 9, 7, depth), noise(2, 9, 7, depth)[::-1]
+        x, exact = fed(feeds, values), fed(feeds, np.float64(values))
+        is_near = abs(np.subtract.outer(range(depth), range(depth))) <= radius
+        y = tf.nn.lrn(x, radius, 2, 0.1, 0.75)
+        formula = exact * (2 + 0.1 * tf.tensordot(exact**2, np.float64(is_near), 1)) ** -0.75
+        ours += [y, *tf.gradients(y, x, upstream)]
+        right += [formula, *tf.gradients(formula, exact, np.float64(upstream))]
+    found, ops = run(ours, feeds, threads=3)
+    assert ops["Tf1trainLRN"] == ops["Tf1trainLRNGrad"] == len(WIDTHS)
+    for each, wanted in zip(found, run(right, feeds, native=False)[0], strict=True):
+        np.testing.assert_allclose(each, wanted, 1e-5, 1e-6)
+
+
 def test_transposes():
     rng, feeds, tensors = np.random.default_rng(0), {}, []
     shapes = [rng.choice([1, 2, 3, 5, 17, 33], rng.integers(2, 5)) for _ in range(40)]

@@ -38,7 +38,7 @@ def scored(network, x):
     """Over the last axis, whatever the layout."""
     labels = tf.argmax(network.constant(*network.shape(1)) + tf.zeros_like(x), 3)
     entropy = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=x)
-    y = network.pick([tf.nn.softmax, tf.nn.log_softmax])(x)
+    y = network.pick([tf.nn.softmax, tf.nn.log_softmax, tf.nn.lrn])(x)
     return y + entropy[..., None] + tf.reduce_mean(tf.nn.top_k(x, 2).values, 3, True)
 
 

@@ -1,4 +1,5 @@
-// Swaps softmax, transposes and uniform random numbers, and labels the ops that have a shortcut.
+// Swaps softmax, LRN, transposes and uniform random numbers, and labels the ops that have a
+// shortcut.
 #pragma once
 
 #include <numeric>
@@ -8,6 +9,8 @@
 namespace tf1train::pass {
 
 inline bool is_softmax(const Node& node) { return is_one_of(node, {"Softmax", "LogSoftmax"}); }
+
+inline bool is_lrn(const Node& node) { return is_one_of(node, {"LRN", "LRNGrad"}); }
 
 inline bool is_transpose(const Node& node) {
   return is_one_of(node, {"Transpose", "ConjugateTranspose"});
@@ -23,7 +26,9 @@ inline bool has_shortcut(const Node& node) {
 // bad_indices.h, which then gets the cases that it leaves.
 inline bool is_tensor_op(const Node& node, bool is_claimed) {
   const bool is_random = node.op() == "RandomUniform";
-  if (!is_random && !is_softmax(node) && !is_transpose(node) && !has_shortcut(node)) return false;
+  if (!is_random && !is_softmax(node) && !is_lrn(node) && !is_transpose(node) &&
+      !has_shortcut(node))
+    return false;
   const bool forgives = attr<std::string>(node, "_kernel", "") == "tf1train_as_on_gpu";
   const tf::DataType type = attr(node, is_random ? "dtype" : "T", tf::DT_INVALID);
   return (!is_claimed || forgives) && type == tf::DT_FLOAT && runs_on_cpu(node);
@@ -33,6 +38,18 @@ inline void label_shortcut(const Graph& graph, Node& node) {
   set_attr(node, "_stock_kernel", attr<std::string>(node, "_kernel", ""));
   set_attr(node, "_kernel", "tf1train_shortcut");
   set_attr(node, "_instruction_set", graph.instruction_set());
+}
+
+inline void swap_lrn(Graph& graph, Node& node) {
+  const int64_t radius = attr<int64_t>(node, "depth_radius", 5);
+  const float bias = attr(node, "bias", 1.f), alpha = attr(node, "alpha", 1.f),
+              beta = attr(node, "beta", 0.5f);
+  if (radius < 0 || !(bias > 0 && alpha >= 0 && beta > 0)) return;
+  graph.convert_to_native(node, ("Tf1train" + node.op()).c_str());
+  set_attr(node, "depth_radius", radius);
+  set_attr(node, "bias", bias);
+  set_attr(node, "alpha", alpha);
+  set_attr(node, "beta", beta);
 }
 
 inline void swap_transpose(Graph& graph, Node& node) {
@@ -63,6 +80,7 @@ inline void swap_random_uniform(Graph& graph, Node& node) {
 
 inline void swap_tensor_op(Graph& graph, Node& node) {
   if (is_softmax(node)) return graph.convert_to_native(node, ("Tf1train" + node.op()).c_str());
+  if (is_lrn(node)) return swap_lrn(graph, node);
   if (is_transpose(node)) return swap_transpose(graph, node);
   if (has_shortcut(node)) return label_shortcut(graph, node);
   swap_random_uniform(graph, node);
