@@ -10,11 +10,11 @@ import subprocess
 import sys
 import tempfile
 
-# The kernels' shapes in each graph, which has 100 MB of them in all.
+# The kernels' shapes in each graph, which has 100 MB of them in all. Batch norm follows a convolution.
 GRAPHS = {
     "1 matrix": [(5000, 5000)],
-    "25 matrices": [(1000, 1000)] * 25,
     "42 convolutions": [(3, 3, 256, 256)] * 42,
+    "380 convolutions": [(1, 1, 256, 256)] * 380,
     "6,100 small matrices": [(64, 64)] * 6100,
 }
 _WRITE = """
@@ -24,7 +24,12 @@ with tf.Graph().as_default() as graph:
     x = tf.placeholder(tf.float32, [1, *[8] * (len(shapes[0]) - 2), shapes[0][-2]], "x")
     for shape in shapes:
         kernel = np.random.normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype(np.float32)
-        x = tf.matmul(x, kernel) if len(shape) == 2 else tf.nn.conv2d(x, kernel, 1, "SAME")
+        if len(shape) == 2:
+            x = tf.matmul(x, kernel)
+        else:
+            x = tf.nn.conv2d(x, tf.identity(kernel), 1, "SAME")
+            statistics = map(tf.identity, np.float32(np.random.uniform(0.5, 1, [4, shape[-1]])))
+            x = tf.nn.relu(tf.nn.fused_batch_norm(x, *statistics, is_training=False)[0])
 open(sys.argv[1], "wb").write(graph.as_graph_def().SerializeToString())
 """
 _MEASURE = """

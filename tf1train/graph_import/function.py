@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -9,16 +10,17 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tf1train.checkpoints.loading import assign
 from tf1train.errors import UserError
 from tf1train.graph_import import arguments, flags, portability
 from tf1train.graph_import.importing import Importable, explaining
 from tf1train.graph_import.request import Request, cut
 from tf1train.graph_import.stored import Stored
-from tf1train.graph_import.wiring import become, node_name
+from tf1train.graph_import.wiring import node_name
 from tf1train.io.text import printable
 from tf1train.native.kernels import use_native_kernels
 from tf1train.runtime import cause_of
+
+_LEAST_VARIABLE_BYTES = 2**14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,13 +41,13 @@ class Function:
             self._cut = found = cut(stored, request)
             self._part = Importable(found.graph, stored)
             portability.put_channels_last(self._part.graph)
+            graph_def, self._values = self._part.standalone(variables_from=_LEAST_VARIABLE_BYTES)
             with explaining(), tf.Graph().as_default() as self._graph:
-                names = [*found.inputs.values(), *found.outputs.values()]
-                built = self._part.build({}, [*names, *found.initializers])
-        tensors = dict(zip(names, built, strict=False))
-        self._feeds = {name: tensors[tensor] for name, tensor in found.inputs.items()}
-        self._fetches = {name: tensors[tensor] for name, tensor in found.outputs.items()}
-        self._fills = built[len(names) :]
+                tf.import_graph_def(graph_def, name="")
+        self._feeds, self._fetches = (
+            {name: self._graph.get_tensor_by_name(tensor) for name, tensor in ends.items()}
+            for ends in (found.inputs, found.outputs)
+        )
         self._lock = threading.Lock()
         self.inputs, self.outputs = _specs(self._feeds), _specs(self._fetches)
         # What it took to get out of training mode, in words.
@@ -60,7 +62,7 @@ class Function:
                 session = self._session
             results = session.run(self._fetches, feed)
         except tf.errors.OpError as error:
-            where = f" at {error.node_def.name.removeprefix('network/')}" if error.node_def else ""
+            where = f" at {error.node_def.name}" if error.node_def else ""
             cause = printable(f"it fails on these inputs{where}: {cause_of(error)}")
             raise UserError(f"{self.file}{cause[2:]}", file=self.file, cause=cause) from error
         # A result must not be a view of a weight or of an input, which a caller might change.
@@ -70,35 +72,23 @@ class Function:
         }
 
     def frozen(self) -> Frozen:
-        found, part = self._cut, self._part
-        if any(map(part.takes_a_handle, part.weights)):
-            return self._frozen_by_tensorflow()
-        graph = part.graph.copy()
-        for name, value in part.weights.items():
-            tensor = tf.AttrValue(tensor=tf.make_tensor_proto(value))
-            become(graph[name], "Const", [], dtype=graph[name].attr["dtype"], value=tensor)
-        return Frozen(graph.graph_def, found.inputs, found.outputs, tuple(found.initializers))
-
-    def _frozen_by_tensorflow(self) -> Frozen:
-        """It can follow a variable's handle into loops and branches."""
-        inputs, outputs = (
-            {name: tensor.name for name, tensor in tensors.items()}
-            for tensors in (self._feeds, self._fetches)
-        )
-        fills = tuple(op.name for op in self._fills)
-        ends = [*map(node_name, (*inputs.values(), *outputs.values())), *fills]
-        whole = self._graph.as_graph_def()
-        graph_def = tf.graph_util.convert_variables_to_constants(self._session, whole, ends)
-        return Frozen(graph_def, inputs, outputs, fills)
+        found, fills = self._cut, tuple(self._cut.initializers)
+        if any(map(self._part.takes_a_handle, self._part.weights)):
+            # This can follow a variable's handle into loops and branches.
+            ends = [*map(node_name, (*found.inputs.values(), *found.outputs.values())), *fills]
+            whole = self._graph.as_graph_def()
+            graph_def = tf.graph_util.convert_variables_to_constants(self._session, whole, ends)
+        else:
+            graph_def, _ = self._part.standalone(variables_from=math.inf)
+        return Frozen(graph_def, found.inputs, found.outputs, fills)
 
     @functools.cached_property
     def _session(self) -> tf.Session:
         config = use_native_kernels(tf.ConfigProto(allow_soft_placement=True))
         session = tf.Session(graph=self._graph, config=config)
-        assign(
-            session, self._graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES), self._part.values
-        )
-        session.run(self._fills)
+        feed = {f"{name}:0": value for name, value in self._values.items()}
+        session.run([f"{name}/Assign" for name in self._values], feed)
+        session.run(list(self._cut.initializers))
         return session
 
 
