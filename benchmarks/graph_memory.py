@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 
-# The kernels' shapes in each graph, which has 100 MB of them in all. Batch norm follows a convolution.
+# The shapes of each graph's kernels, which take 100 MB. Batch norm follows each convolution.
 GRAPHS = {
     "1 matrix": [(5000, 5000)],
     "42 convolutions": [(3, 3, 256, 256)] * 42,

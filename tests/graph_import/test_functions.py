@@ -95,6 +95,8 @@ def test_other_values_that_conditions_read_stay_inputs(tmp_path):
     model = tf1train.load_graph(written(tmp_path, build, "graph.pbtxt"))
     assert list(model.inputs) == ["x", "flip", "times", "phase"] and list(model.outputs) == ["y"]
     assert np.array_equal(model({"x": ROWS, "flip": True, "times": 3, "phase": 1})["y"], -80 * ROWS)
+    with pytest.raises(UserError, match="while/mul inside a loop"):
+        tf1train.load_graph(model.path, outputs="while/mul")
     model = tf1train.load_graph(model.path, feed={"flip": False, "times": 1, "phase": 0.5})
     assert np.array_equal(model(ROWS)["y"], 2 * ROWS + 1)
 
@@ -129,6 +131,13 @@ def test_batch_statistics_are_refused_unless_they_are_one_examples(tmp_path):
         tf1train.load_graph(file, outputs="many")
     found = tf1train.load_graph(file, outputs="one")(ROWS)["one"][0, 0]
     np.testing.assert_allclose(found, (ROWS - ROWS.mean(0)) / ROWS.std(0), atol=1e-3)
+
+
+def test_binary_data_keeps_its_last_zeros(tmp_path):
+    file = written(
+        tmp_path, lambda: tf.io.decode_raw(tf.placeholder(tf.string), tf.uint8, name="y")
+    )
+    assert tf1train.load_graph(file)(np.array(np.void(b"\1\0")))["y"].tolist() == [1, 0]
 
 
 def test_values_of_any_type_and_rank_pass_untouched(tmp_path):

@@ -29,6 +29,20 @@ def test_it_computes_what_keras_did(name):
     assert_same(tf1train.load_graph(MODELS / f"{name}.h5")(inputs), outputs)
 
 
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
+def test_a_file_of_tensorflow_2_opens_and_the_callers_model_lives_on(tmp_path):
+    import tf_keras
+
+    layers, pictures = tf_keras.layers, recorded("segmenter")[0]["images"]
+    images = layers.Input((8, 8, 3))
+    net = layers.Conv2D(2, 3, activation="swish")(layers.RandomFlip()(images))
+    net = layers.UpSampling2D(interpolation="bilinear")(net[:, 1:] * 2.0 + 1)
+    model = tf_keras.Model(images, layers.Dense(2, name="last")(net))
+    model.save(tmp_path / "model.h5")
+    found = tf1train.load_graph(tmp_path / "model.h5")(pictures)
+    assert_same(found, {"last": model(pictures, training=False).numpy()})
+
+
 def with_layer(folder, kind, **config):
     """A model whose middle layer is this one."""
     file = shutil.copy(MODELS / "keras_lambda.h5", folder / "best.model")
@@ -53,7 +67,7 @@ def test_a_layers_name_is_a_name_for_its_output(tmp_path):
     ("name", "cause"),
     [
         ("keras_lambda", "the Lambda layer twice"),
-        ("keras_custom", "doubling_1, of the custom class Doubling"),
+        ("keras_custom", "doubling_1, of the custom or unsupported class Doubling"),
         ("keras_weights", "only weights"),
     ],
 )

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from tf1train.graph_import import ends, values
+from tf1train.graph_import.cutting import nested_among
 from tf1train.graph_import.heads import forward_nodes
 from tf1train.graph_import.stored import Stored
 from tf1train.graph_import.wiring import (
@@ -96,7 +97,8 @@ def stand_ins(graph: Wiring, outputs: Sequence[str]) -> list[str]:
 def unread(graph: Wiring) -> list[str]:
     """The tensors that nothing reads. Those of a training graph are the network's, not the loss."""
     forward = forward_nodes(graph)
-    results = [node for node in forward if _may_be_a_result(graph, node)]
+    nested = nested_among(forward)
+    results = [n for n in forward if n.name not in nested and _may_be_a_result(graph, n)]
     if any(node.op in VARIABLES for node in forward):
         found = _of_a_program(graph, forward, results)
     else:

@@ -149,7 +149,7 @@ def form_of(graph: Wiring, outputs: Sequence[str]) -> object:
 
 def _drop_waits(graph: Wiring, nodes: Sequence[tf.NodeDef]) -> None:
     """Control edges run updates and assertions. In a loop or a branch they also keep ops there."""
-    nested = _nested(nodes)
+    nested = nested_among(nodes)
     read = {node_name(tensor) for node in nodes for tensor in operands(node)}
     for node in nodes:
         waits = [wait for wait in node.input[len(operands(node)) :] if node_name(wait) in nested]
@@ -170,7 +170,7 @@ def _anchors(graph: Wiring, node: tf.NodeDef, nested: Collection[str]) -> list[s
     return [f"^{name}" for name in names if name in nested and graph[name].op not in SWITCHES]
 
 
-def _nested(nodes: Sequence[tf.NodeDef]) -> set[str]:
+def nested_among(nodes: Sequence[tf.NodeDef]) -> set[str]:
     """The names of those that are in a loop or a branch."""
     by_name = {node.name: node for node in nodes}
     back_edges = {node.name for node in nodes if node.op.endswith("NextIteration")}

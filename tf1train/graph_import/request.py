@@ -102,6 +102,9 @@ class _Search:
         fills = tables.initializers(graph, needed, self._stored)
         part = cutting.isolate(graph, [*self._results, *fills], is_entry)
         self._refuse_others(part, boundary.entries(part, [*self._results, *fills]), inputs)
+        nested = cutting.nested_among(list(part.nodes.values()))
+        if inner := [name for name, t in self._outputs.items() if node_name(t) in nested]:
+            raise GraphError(f"has {inner[0]} inside a loop or a branch. Name a tensor after that.")
         if inference:
             is_single = self._takes_one_example(part)
             cutting.refuse_training(part, takes_one_example=is_single, advice=_NOISE_AS_INPUT)

@@ -1,6 +1,7 @@
 """Has tf-keras build a model's graph for inference, and pairs its variables with stored weights."""
 
 import collections
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,22 @@ from tf1train.graph_import.wiring import GraphError
 # Their successors add a second implementation for GPUs, which converters cannot take.
 _CLASSES = {"LSTM": lstm_v1.LSTM, "GRU": gru_v1.GRU, "relu6": tf.nn.relu6, "silu": tf.nn.silu}
 _FLIPPED_BY_THEANO = ("Conv1D", "Conv2D", "Conv3D", "Conv2DTranspose", "ConvLSTM2D")
+
+
+@contextlib.contextmanager
+def own_graph() -> Iterator[tf.Graph]:
+    """In a graph, Keras gives its classes other bases, which would break a caller's own models."""
+    bases, pending = {}, [layers.Layer]
+    while pending:
+        kind = pending.pop()
+        bases[kind] = kind.__bases__
+        pending += kind.__subclasses__()
+    try:
+        with tf.Graph().as_default() as graph:
+            yield graph
+    finally:
+        for kind in (kind for kind in bases if kind.__bases__ != bases[kind]):
+            kind.__bases__ = bases[kind]
 
 
 def built(config: dict[str, Any], content: Content) -> Any:

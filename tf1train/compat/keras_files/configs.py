@@ -27,8 +27,11 @@ _LAYERS = re.compile(
     r"|(Additive|MultiHead)?Attention|Bidirectional|TimeDistributed|RNN|StackedRNNCells"
     r"|(SimpleRNN|GRU|LSTM)(Cell)?|CuDNN(GRU|LSTM)|ConvLSTM[123]D"
     r"|CenterCrop|Rescaling|Resizing|CategoryEncoding"
-    r"|Random(Brightness|Contrast|Crop|Flip|Height|Rotation|Translation|Width|Zoom)"
     r"|TensorFlowOpLayer|TFOpLambda|SlicingOpLambda"
+)
+# These change pictures only in training.
+_AUGMENTATIONS = re.compile(
+    r"Random(Brightness|Contrast|Flip|Height|Rotation|Translation|Width|Zoom)"
 )
 _ACTIVATIONS = re.compile(
     r"elu|exponential|gelu|hard_sigmoid|linear|mish|relu|relu6|selu|sigmoid|silu|softmax(_v2)?"
@@ -98,8 +101,13 @@ def _layer(layer: dict[str, Any], stateful: list[str]) -> dict[str, Any]:
             f"has the Lambda layer {name}, whose function is stored as Python's bytecode or by its "
             f"name. tf1train runs no Python from a file. {WAY_ROUND}"
         )
+    if _AUGMENTATIONS.fullmatch(kind):
+        kept = {key: config[key] for key in ("name", "dtype", "batch_input_shape") if key in config}
+        return layer | {"class_name": "Dropout", "config": {**kept, "rate": 0.0}}
     if not _LAYERS.fullmatch(kind):
-        raise GraphError(f"has the layer {name}, of the custom class {kind}. {WAY_ROUND}")
+        raise GraphError(
+            f"has the layer {name}, of the custom or unsupported class {kind}. {WAY_ROUND}"
+        )
     for key, function in config.items():
         known = _FUNCTIONS if key == "function" else _ACTIVATIONS
         is_named = key.endswith(("activation", "function")) and function is not None

@@ -42,12 +42,12 @@ def _stored(file: Path, content: hdf5.Content) -> Stored:
 
     if stateful:
         logger.warning("Each call starts from a state of zeros in %s.", some_of(stateful))
-    with tf.Graph().as_default() as graph:
+    with building.own_graph() as graph:
         model = building.built(config, content)
-        values = building.values_of(model, content)
+        values, aliases = building.values_of(model, content), building.tensors_by_layer(model)
         inputs = dict(zip(model.input_names, model.inputs, strict=True))
         outputs = dict(zip(model.output_names, model.outputs, strict=True))
         served = tf.saved_model.predict_signature_def(inputs, outputs)
     meta = tf.MetaGraphDef(signature_def={"serving_default": served})
     stored = Stored.of(file, files.Content(graph.as_graph_def(add_shapes=True), meta), values)
-    return dataclasses.replace(stored, aliases=building.tensors_by_layer(model))
+    return dataclasses.replace(stored, aliases=aliases)
