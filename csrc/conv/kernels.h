@@ -48,7 +48,10 @@ struct Product {
   const float* next_panel = nullptr;
   // With these, a panel may be a part of any matrix. Its rows are read in whole vectors.
   int64_t panel_stride = 0, next_stride = 0;
-  float* copy = nullptr;  // Room in which the first tile of a strip may pack it for the others.
+  // Tiles that fetch none of the next panel prefetch these columns of a transposed left side.
+  Region next_left{};
+  int64_t rows_ahead = 0;  // Each tile prefetches the left side's rows that lie so far on.
+  float* copy = nullptr;   // Room in which the first tile of a strip may pack it for the others.
   Rows<const float> addend{};  // Added, unless it is null or `adds` is set.
   bool relu = false;
 };

@@ -42,6 +42,18 @@ Operand readable_left(const Kernels& kernels, const MatMul& m) {
   return Operand::stored(copy, odd_lines(width), is_turned);
 }
 
+// Has `p`, which is a strip of `m`, prefetch its share of what comes next on the left side.
+void fetch_left_ahead(const MatMul& m, int64_t column, bool goes_deeper, Product& p) {
+  if (m.left.column_stride == 1) {
+    p.rows_ahead = column == 0 && m.rows > 96 && m.depth >= 2 * kLine ? 24 : 0;
+  } else if (goes_deeper) {
+    const int64_t lines = ceil_div(m.rows, kLine), first = lines * column / m.columns;
+    const int64_t end = lines * (column + p.columns) / m.columns;
+    p.next_left = {m.left.from(first * kLine, m.depth).base, m.depth, m.left.column_stride,
+                   (end - first) * kLine};
+  }
+}
+
 // Register tiles whose vectors run along the columns. They read the right side where it lies, if
 // its columns are consecutive.
 void multiply_in_tiles(const Kernels& kernels, const MatMul& whole, int64_t most_depth) {
@@ -79,6 +91,8 @@ void multiply_in_tiles(const Kernels& kernels, const MatMul& whole, int64_t most
         p.next_panel = is_last && depth.end == whole.depth ? nullptr : next + kLine - 1;
         p.next_stride = stride;
       }
+      // A narrow product uses its left side too briefly to wait for it.
+      if (m.columns <= 128) fetch_left_ahead(m, column, depth.end < whole.depth, p);
       kernels.multiply(p);
     }
   });
@@ -182,7 +196,8 @@ struct Plan {
 std::pair<Blocks, Blocks> cut(const Kernels& kernels, const MatMul& m, Way way, int64_t threads) {
   const int64_t row_grain = way == Way::kTurnedTiles ? kernels.strip : way == Way::kDots ? 15 : 12;
   const int64_t column_grain = way == Way::kDots ? kLine : kernels.strip;
-  const int64_t most_rows = 384, floats = 96 << 10;
+  const int64_t floats = 96 << 10;
+  const int64_t most_rows = std::max<int64_t>(384, floats / 2 / (m.depth + m.columns));
   int64_t downs = ceil_div(m.rows, most_rows);
   const int64_t tasks = threads > 1 ? 3 * threads : 1;
   int64_t acrosses = ceil_div(m.columns, floats / ceil_div(m.rows, downs));
@@ -253,6 +268,7 @@ void multiply_matrices(const Executor& executor, MatMul m, std::vector<BatchAxis
   Buffer buffer;
   float* sums = plan.slices > 1 ? buffer.reserve(count * plan.slices * size) : nullptr;
   executor.for_each(count * plan.slices * blocks, threads, [&](int64_t task) {
+    if (!sums && blocks == 1) return plan.compute(kernels, member_of(m, batch, task));
     const int64_t slice = task / blocks, block = task % blocks;
     MatMul one = member_of(m, batch, slice / plan.slices);
     if (sums)

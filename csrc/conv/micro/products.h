@@ -53,21 +53,45 @@ struct Strip {
   int64_t tiles;  // Those of the whole product so far.
 };
 
+template <int kRows, class T>
+TF1TRAIN_INLINE void locate(const Rows<T>& rows, int64_t first, int64_t column,
+                            T* (&found)[kRows]) {
+  T* const base = rows.base + column;
+  if (rows.index) {
+    unroll<kRows>([&](auto r)
+                      TF1TRAIN_INLINED { found[r] = base + rows.stride * rows.index[first + r]; });
+  } else {
+    found[0] = base + rows.stride * first;
+    unroll<kRows - 1>([&](auto r) TF1TRAIN_INLINED { found[r + 1] = found[r] + rows.stride; });
+  }
+}
+
+template <int kRows, int kVectors>
+TF1TRAIN_INLINE void fetch_results(const Product& p, int64_t row, int64_t column) {
+  float* out[kRows];
+  locate(p.out, row, column, out);
+  unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
+    unroll<(kVectors * kWidth + kLine - 1) / kLine>(
+        [&](auto line) TF1TRAIN_INLINED { __builtin_prefetch(out[r] + line * kLine, 1); });
+  });
+}
+
 template <int kRows, int kVectors, bool kCopies>
 TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, const Strip& strip,
                                    Fetches fetches) {
   const int64_t stride = strip.stride, column = strip.column;
   const float* left[kRows];
-  float* out[kRows];
+  locate(p.left, row, 0, left);
   Floats sums[kRows][kVectors];
-  unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
-    left[r] = row_of(p.left, row + r);
-    out[r] = row_of(p.out, row + r) + column;
-    unroll<kVectors>([&](auto v) TF1TRAIN_INLINED {
-      sums[r][v] = Floats{};
-      if (v * kWidth % kLine == 0) __builtin_prefetch(out[r] + v * kWidth, 1);
-    });
-  });
+  unroll<kRows * kVectors>([&](auto i)
+                               TF1TRAIN_INLINED { sums[i / kVectors][i % kVectors] = Floats{}; });
+  // A shallow tile ends too soon to fetch its own results.
+  if (row == 0 || row + kRows == p.rows) fetch_results<kRows, kVectors>(p, row, column);
+  if (row + 2 * kRows <= p.rows) fetch_results<kRows, kVectors>(p, row + kRows, column);
+  for (int64_t at = 0; p.rows_ahead && at < p.depth; at += kLine) {
+    const int64_t ahead = p.rows_ahead * p.left.stride + at;
+    unroll<kRows>([&](auto r) TF1TRAIN_INLINED { __builtin_prefetch(left[r] + ahead, 0, 2); });
+  }
   const float* right = strip.panel;
   float* copy = p.copy;
   const int64_t* offset = p.offsets;
@@ -89,6 +113,8 @@ TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, const Strip& s
     right += stride, fetches.line += fetches.stride;
   } while (offset != end);
 
+  float* out[kRows];
+  locate(p.out, row, column, out);
   const auto finish = [&](auto last) TF1TRAIN_INLINED {
     const auto for_each_sum = [&](auto visit) TF1TRAIN_INLINED {
       unroll<kRows>([&](auto r) TF1TRAIN_INLINED {
@@ -135,7 +161,9 @@ TF1TRAIN_INLINE void fetch_ahead(Lookahead& ahead, int64_t products) {
 
 // Each tile prefetches `depth` lines of the next panel. The last ones fetch what is there already.
 TF1TRAIN_INLINE Fetches fetches_of(const Product& p, int64_t tile) {
-  if (!p.next_panel || tile * kLine >= p.columns) return {p.panel, 0};
+  const int64_t beyond = tile * kLine - (p.next_panel ? whole_lines(p.columns) : 0);
+  if (beyond >= p.next_left.width) return {p.panel, 0};
+  if (beyond >= 0) return {p.next_left.base + beyond, p.next_left.stride};
   if (p.next_stride) return {p.next_panel + tile * kLine, p.next_stride};
   return {p.next_panel + tile * p.depth * kLine, kLine};
 }
