@@ -5,6 +5,11 @@
 namespace tf1train::conv {
 namespace {
 
+// With more rows than this, a strip of the right side is read often enough to be worth packing.
+constexpr int64_t kManyRows = 96;
+// Multiples of the heights of the register tiles, in both instruction sets.
+constexpr int64_t kTileRows = 12, kDotRows = 15;
+
 int64_t lanes_of(const Kernels& kernels) { return kernels.strip < kPanel ? 8 : 16; }
 
 MatMul part_of(MatMul m, Range rows, Range depth, Range columns) {
@@ -45,7 +50,7 @@ Operand readable_left(const Kernels& kernels, const MatMul& m) {
 // Has `p`, which is a strip of `m`, prefetch its share of what comes next on the left side.
 void fetch_left_ahead(const MatMul& m, int64_t column, bool goes_deeper, Product& p) {
   if (m.left.column_stride == 1) {
-    p.rows_ahead = column == 0 && m.rows > 96 && m.depth >= 2 * kLine ? 24 : 0;
+    p.rows_ahead = column == 0 && m.rows > kManyRows && m.depth >= 2 * kLine ? 2 * kTileRows : 0;
   } else if (goes_deeper) {
     const int64_t lines = ceil_div(m.rows, kLine), first = lines * column / m.columns;
     const int64_t end = lines * (column + p.columns) / m.columns;
@@ -60,7 +65,7 @@ void multiply_in_tiles(const Kernels& kernels, const MatMul& whole, int64_t most
   const int64_t lanes = lanes_of(kernels), stride = whole.right.row_stride;
   const bool is_plain = whole.right.column_stride == 1;
   const int64_t strip = whole.rows <= 2 && is_plain ? 8 * lanes : kernels.strip;
-  const bool copies = stride > strip && whole.rows > (crowds_cache(stride) ? 12 : 96);
+  const bool copies = stride > strip && whole.rows > (crowds_cache(stride) ? kTileRows : kManyRows);
   float* panel = Scratch::of_this_thread().panel.reserve(kDeepest * (strip + kLine));
   for_each_depth(whole, most_depth, [&](const MatMul& m, Range depth) {
     const Operand left = readable_left(kernels, m);
@@ -92,7 +97,7 @@ void multiply_in_tiles(const Kernels& kernels, const MatMul& whole, int64_t most
         p.next_stride = stride;
       }
       // A narrow product uses its left side too briefly to wait for it.
-      if (m.columns <= 128) fetch_left_ahead(m, column, depth.end < whole.depth, p);
+      if (m.columns <= 2 * kPanel) fetch_left_ahead(m, column, depth.end < whole.depth, p);
       kernels.multiply(p);
     }
   });
@@ -109,7 +114,7 @@ void multiply_by_dots(const Kernels& kernels, const MatMul& whole, int64_t most_
       right = {turned, stride};
     }
     // The longer side is read once, and the shorter one again and again from the cache.
-    const int64_t step = m.rows > m.columns && m.columns > 4 ? 15 : m.rows;
+    const int64_t step = m.rows > m.columns && m.columns > 4 ? kDotRows : m.rows;
     for (int64_t row = 0; row < m.rows; row += step) {
       kernels.multiply_rows({{m.left.from(row, 0).base, m.left.row_stride},
                              right,
@@ -168,10 +173,11 @@ Way cheapest_way(const Kernels& kernels, const MatMul& m) {
 // All that decides the order of a sum, and so must follow from the shape alone.
 struct Plan {
   Plan(const Kernels& kernels, const MatMul& m, int64_t batch) : way(cheapest_way(kernels, m)) {
-    // Dots gain if all of the left side stays in the first-level cache, unless that makes them
-    // short.
-    const int64_t fitting = 8192 / m.rows;
-    const int64_t dot_depth = fitting >= 384 ? std::min<int64_t>(fitting, 1024) : 1024;
+    // Dots gain if the left side stays in the first-level cache, unless that makes them short.
+    constexpr int64_t kFloatsInCache = 8 << 10, kShortestDot = 384, kLongestDot = 1024;
+    const int64_t fitting = kFloatsInCache / m.rows;
+    const int64_t dot_depth =
+        fitting >= kShortestDot ? std::min(fitting, kLongestDot) : kLongestDot;
     most_depth = way == Way::kDots ? dot_depth : panel_depth(kernels);
     // A small result has too few blocks for the threads, so a deep one is summed in slices.
     constexpr int64_t kFloatsInAllSlices = 300'000, kMostSlices = 32, kLeastDepth = 512;
@@ -194,13 +200,14 @@ struct Plan {
 
 // Blocks of the result that fit the second-level cache, and are enough for the threads.
 std::pair<Blocks, Blocks> cut(const Kernels& kernels, const MatMul& m, Way way, int64_t threads) {
-  const int64_t row_grain = way == Way::kTurnedTiles ? kernels.strip : way == Way::kDots ? 15 : 12;
+  int64_t row_grain = way == Way::kDots ? kDotRows : kTileRows;
+  if (way == Way::kTurnedTiles) row_grain = kernels.strip;
   const int64_t column_grain = way == Way::kDots ? kLine : kernels.strip;
-  const int64_t floats = 96 << 10;
-  const int64_t most_rows = std::max<int64_t>(384, floats / 2 / (m.depth + m.columns));
+  constexpr int64_t kFloats = 96 << 10;
+  const int64_t most_rows = std::max(4 * kManyRows, kFloats / 2 / (m.depth + m.columns));
   int64_t downs = ceil_div(m.rows, most_rows);
   const int64_t tasks = threads > 1 ? 3 * threads : 1;
-  int64_t acrosses = ceil_div(m.columns, floats / ceil_div(m.rows, downs));
+  int64_t acrosses = ceil_div(m.columns, kFloats / ceil_div(m.rows, downs));
   while (downs * acrosses < tasks) {
     const int64_t height = m.rows / downs, width = m.columns / acrosses;
     const bool cuts_rows = height >= 2 * row_grain, cuts_columns = 2 * width >= 3 * column_grain;
@@ -239,7 +246,7 @@ void join(const Kernels& kernels, const MatMul& m, float* sums, int64_t slices) 
   static constexpr float kOne = 1;
   for (int64_t row = 0; row < m.rows; ++row) {
     MatMul last = part_of(m, {row, row + 1}, {0, 1}, {0, m.columns});
-    last.left = Operand::stored(&kOne, 1),
+    last.left = Operand::stored(&kOne, 1);
     last.right = Operand::stored(sums + row * m.columns, m.columns);
     multiply_in_tiles(kernels, last, 1);
   }
@@ -260,7 +267,9 @@ void multiply_matrices(const Executor& executor, MatMul m, std::vector<BatchAxis
   const Plan plan(kernels, m, count);
   // A thin product takes the time of its loads.
   const double work = double(count) * (m.rows + 8) * (m.depth + 8) * (m.columns + 8);
-  const int64_t threads = std::clamp<double>(work / lanes_of(kernels) / 65536, 1, executor.threads);
+  constexpr double kVectorsForThread = 1 << 16;
+  const int64_t threads =
+      std::clamp<double>(work / lanes_of(kernels) / kVectorsForThread, 1, executor.threads);
   const auto grid = cut(kernels, m, plan.way, ceil_div(threads, count * plan.slices));
   const Blocks &down = grid.first, &across = grid.second, slices({0, m.depth}, plan.slices, kLine);
 
@@ -271,8 +280,9 @@ void multiply_matrices(const Executor& executor, MatMul m, std::vector<BatchAxis
     if (!sums && blocks == 1) return plan.compute(kernels, member_of(m, batch, task));
     const int64_t slice = task / blocks, block = task % blocks;
     MatMul one = member_of(m, batch, slice / plan.slices);
-    if (sums)
+    if (sums) {
       one = {m.rows, m.depth, m.columns, one.left, one.right, sums + slice * size, m.columns};
+    }
     // Each thread gets a part of the larger side, and finds it in its cache when a loop comes back.
     const bool by_columns = m.columns >= m.rows;
     const Range rows = down[by_columns ? block % down.count() : block / across.count()];

@@ -85,9 +85,9 @@ TF1TRAIN_INLINE void multiply_tile(const Product& p, int64_t row, const Strip& s
   Floats sums[kRows][kVectors];
   unroll<kRows * kVectors>([&](auto i)
                                TF1TRAIN_INLINED { sums[i / kVectors][i % kVectors] = Floats{}; });
-  // A shallow tile ends too soon to fetch its own results.
-  if (row == 0 || row + kRows == p.rows) fetch_results<kRows, kVectors>(p, row, column);
-  if (row + 2 * kRows <= p.rows) fetch_results<kRows, kVectors>(p, row + kRows, column);
+  // A shallow tile ends too soon to fetch its own results, so the one before it does.
+  const bool fetches_next = p.depth <= 2 * kLine && row + 2 * kRows <= p.rows;
+  fetch_results<kRows, kVectors>(p, fetches_next ? row + kRows : row, column);
   for (int64_t at = 0; p.rows_ahead && at < p.depth; at += kLine) {
     const int64_t ahead = p.rows_ahead * p.left.stride + at;
     unroll<kRows>([&](auto r) TF1TRAIN_INLINED { __builtin_prefetch(left[r] + ahead, 0, 2); });

@@ -11,11 +11,10 @@ namespace tf1train::pass {
 // It never hands on an input's memory.
 inline bool has_own_memory(const Node& node) {
   static const Names kComputes = {
-      "Add",    "AddV2",   "AvgPool",  "BiasAdd",       "ConcatV2",
-      "Conv2D", "Conv3D",  "GatherV2", "MatMul",        "MaxPool",
-      "Mul",    "RealDiv", "Relu",     "Relu6",         "ReluGrad",
-      "Shape",  "ShapeN",  "Sigmoid",  "Softmax",       "SigmoidGrad",
-      "Sub",    "Tanh",    "TanhGrad", "LSTMBlockCell", "LSTMBlockCellGrad"};
+      "Add",    "AddV2",   "AvgPool",     "BiasAdd", "ConcatV2", "Conv2D", "Conv3D",   "GatherV2",
+      "MatMul", "MaxPool", "Mul",         "RealDiv", "Relu",     "Relu6",  "ReluGrad", "Shape",
+      "ShapeN", "Sigmoid", "SigmoidGrad", "Softmax", "Sub",      "Tanh",   "TanhGrad"};
+  if (starts_with(node, "Tf1trainApply")) return false;
   return starts_with(node, "Tf1train") || starts_with(node, "FusedBatchNorm") ||
          kComputes.count(node.op());
 }
