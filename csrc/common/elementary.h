@@ -114,13 +114,11 @@ TF1TRAIN_INLINE Floats log1p(Floats x) {
 
 TF1TRAIN_INLINE Floats erf(Floats x) {
   const Floats size = at_most(VectorMath::abs(x), 4);
-  const Floats near =
-      size * polynomial(size * size, 1.12837917f, -0.376126267f, 0.112835947f, -0.026854212f,
-                        0.00518908742f, -0.000801686429f, 7.87587508e-05f);
-  const Floats log_of_rest =
-      polynomial(size - 1, -1.84960551f, -2.6389677f, -0.843104742f, -0.0415757404f, 0.010077808f,
-                 -0.00205430096f, 0.000320239568f, -3.29608318e-05f, 1.63715145e-06f);
-  return with_sign_of(x, size < 1 ? near : -moderate_expm1(log_of_rest));
+  // The logarithm of 1 - erf(x), divided by x.
+  const Floats slope =
+      polynomial(size, -1.12837917f, -0.636619382f, -0.102777833f, 0.0191530714f, 0.000160383016f,
+                 -0.0016670152f, 0.000632830589f, -0.00011763964f, 9.25609701e-06f);
+  return with_sign_of(x, VectorMath::abs(moderate_expm1(size * slope)));
 }
 
 }  // namespace elementary

@@ -177,7 +177,7 @@ constexpr Function kFunctions[] = {
     function<math::expm1>("Expm1", 12),
     function<math::log>("Log", 10),
     function<math::log1p>("Log1p", 14),
-    function<math::erf>("Erf", 14),
+    function<math::erf>("Erf", 10),
     function<math::tanh>("Tanh", 8),
     function<math::sigmoid>("Sigmoid", 8),
     function<relu>("Relu"),

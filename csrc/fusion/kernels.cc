@@ -2,6 +2,7 @@
 #include "fusion/kernels.h"
 
 #include <iterator>
+#include <numeric>
 
 #include "fusion/functions.h"
 
@@ -13,6 +14,10 @@ using Doubles = cpu::Vec<double>;
 // Whole vectors are stored, since the next run or the register's margin takes the excess.
 void gather(const float* from, const Runs& runs, float* block) {
   const auto [offsets, count, length, repeats] = runs;
+  if (length == 1) {
+    for (int64_t run = 0; run < count; ++run) block[run] = from[offsets[run]];
+    return;
+  }
   const int64_t whole = length / kWidth * kWidth;
   const cpu::Lanes rest(length - whole);
   for (int64_t run = 0; run < count; ++run, block += length) {
@@ -32,6 +37,10 @@ void scatter(const float* block, const Runs& runs, float* to) {
   const int64_t length = runs.length;
   for (int64_t run = 0; run < runs.count; ++run, block += length) {
     float* first = to + runs.offsets[run];
+    if (length == 1) {
+      *first = *block;
+      continue;
+    }
     if (length < kWidth) {
       const cpu::Lanes some(length);
       some.store(first, some.load(block));
@@ -103,15 +112,32 @@ class Reducer {
     return TF1TRAIN_INTRINSIC(cvtps_pd)(cpu::load<Half>(from));
   }
 
-  static TF1TRAIN_INLINE Doubles load_some(const float* from, int64_t count) {
+  static TF1TRAIN_INLINE V load_floats(const float* from, int64_t count) {
     math::Ints lane{};
     for (int i = 0; i < kWidth; ++i) lane[i] = i;
-    const V some = lane < int32_t(count) ? cpu::Lanes(count).load(from) : splat(How::kStart);
-    return TF1TRAIN_INTRINSIC(cvtps_pd)(cpu::bits_as<Half>(some));
+    return lane < int32_t(count) ? cpu::Lanes(count).load(from) : splat(How::kStart);
+  }
+
+  static TF1TRAIN_INLINE Doubles load_some(const float* from, int64_t count) {
+    return TF1TRAIN_INTRINSIC(cvtps_pd)(cpu::bits_as<Half>(load_floats(from, count)));
+  }
+
+  // This needs no doubles, and may see an element twice.
+  static TF1TRAIN_INLINE float extreme_of(const float* row, int64_t length) {
+    V a = length < kWidth ? load_floats(row, length) : AllLanes::load(row + length - kWidth), b = a;
+    int64_t i = 0;
+    for (; i + 2 * kWidth <= length; i += 2 * kWidth) {
+      a = How::join(a, AllLanes::load(row + i));
+      b = How::join(b, AllLanes::load(row + i + kWidth));
+    }
+    if (i + kWidth < length) a = How::join(a, AllLanes::load(row + i));
+    return cpu::join_lanes(How::join(a, b), [](V x, V y) { return How::join(x, y); });
   }
 
   template <class Fetch>
   static TF1TRAIN_INLINE double reduce_row(const float* row, int64_t length, Fetch fetch_for) {
+    if constexpr (!std::is_same_v<How, Sum>) return extreme_of(row, length);
+    if (length < 8) return std::accumulate(row + 1, row + length, double(*row));
     Doubles parts[4];
     for (Doubles& part : parts) part = Doubles{} + How::kStart;
     int64_t i = 0;

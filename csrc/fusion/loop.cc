@@ -163,6 +163,9 @@ void Loop::run(const cpu::Executor& executor, void* const* memory) const {
 void Loop::join(const Total& total, const double* partial, int64_t first, float* out) const {
   [[maybe_unused]] const FlushToZero flush;
   const int64_t end = std::min(first + kBlock, total.count);
+  if (const Total::Share& all = total.shares[0]; tasks_ == 1) {
+    return kernels_->finish(partial + all.place + first, end - first, total.divisor, out + first);
+  }
   double totals[kBlock];
   std::fill_n(totals, end - first, total.how->start);
   for (const Total::Share& share : total.shares) {

@@ -23,6 +23,9 @@ class Loop {
   // `memory` has the address of each term that the pass reads or stores.
   void run(const cpu::Executor& executor, void* const* memory) const;
 
+  // About how much memory it takes.
+  size_t bytes() const;
+
  private:
   // One of the nested loops over blocks.
   struct Level {

@@ -25,6 +25,13 @@ Loop::Loop(const Kernels& kernels, const std::vector<Term>& terms, const Pass& p
   share_out(pass.count);
 }
 
+size_t Loop::bytes() const {
+  size_t sum = sizeof(Loop) + steps_.capacity() * (sizeof(Step) + 64);
+  for (const Step& step : steps_) sum += step.stream.run_offsets.capacity() * sizeof(int64_t);
+  for (const Total& total : totals_) sum += total.shares.capacity() * sizeof(Total::Share);
+  return sum;
+}
+
 // A block is made of whole inner axes, and of a part of the next.
 void Loop::split(const Pass& pass) {
   Cuts ends = pass.cuts;

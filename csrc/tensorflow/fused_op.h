@@ -1,9 +1,8 @@
 // The op that stands for a cluster of element-wise ops, reductions and their arithmetic on shapes.
 #pragma once
 
-#include "fusion/plan.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
-#include "tensorflow/fusion/lowering.h"
+#include "tensorflow/fusion/recipes.h"
 #include "tensorflow/native_op.h"
 
 namespace tf1train::fusion {
@@ -19,17 +18,6 @@ REGISTER_NATIVE_OP("Tf1trainFused")
     .Input("inputs: Tin")
     .Output("outputs: Tout")
     .SetShapeFn(tf::shape_inference::UnknownShape);
-
-// A plan, and where the op's outputs come from.
-struct Recipe {
-  struct Output {
-    Formula::Place place{-1};
-    tf::TensorShape shape;
-    tf::Tensor known;  // If there is no term.
-  };
-  std::vector<Output> outputs;
-  std::optional<Plan> plan;  // None, if the call is left to TensorFlow's kernels.
-};
 
 // The memory of one call.
 class Call {
@@ -100,13 +88,9 @@ class FusedOp : public NativeOp {
   }
 
  private:
-  // The inputs' shapes, and the values of those that are integers.
-  using Key = absl::InlinedVector<int64_t, 64>;
-  static constexpr size_t kMostRecipes = 64;
-
   absl::Status run(tf::OpKernelContext* c, const cpu::Executor& executor) override {
     const std::shared_ptr<const Recipe> recipe =
-        recipe_for(c, kernels_for(executor.instruction_set));
+        recipes_.for_call(c, subgraph_, kernels_for(executor.instruction_set));
     if (!recipe->plan) return subgraph_.run(c);
     Call call(c, *recipe->plan);
     TF_RETURN_IF_ERROR(call.run(executor));
@@ -128,52 +112,8 @@ class FusedOp : public NativeOp {
     return part_of(flat.Slice(offset, offset + shape.num_elements()), 0, shape);
   }
 
-  std::shared_ptr<const Recipe> recipe_for(tf::OpKernelContext* c, const Kernels& kernels) {
-    Key key;
-    for (int i = 0; i < c->num_inputs(); ++i) {
-      const tf::Tensor& input = c->input(i);
-      key.push_back(input.dims());
-      for (int axis = 0; axis < input.dims(); ++axis) key.push_back(input.dim_size(axis));
-      append_integers(input, key);
-    }
-    const std::lock_guard lock(mutex_);
-    const auto found = recipes_.find(key);
-    if (found != recipes_.end()) return found->second;
-    // One in the middle goes, so that a longer cycle of shapes still finds most of the others.
-    if (recipes_.size() == kMostRecipes)
-      recipes_.erase(std::next(recipes_.begin(), kMostRecipes / 2));
-    return recipes_[key] = write_recipe(c, kernels);
-  }
-
-  std::shared_ptr<const Recipe> write_recipe(tf::OpKernelContext* c, const Kernels& kernels) const {
-    const auto recipe = std::make_shared<Recipe>();
-    try {
-      Formula formula(kernels);
-      Lowering lowering(c, subgraph_, formula);
-      std::vector<int> terms;
-      for (int i = 0; i < num_outputs(); ++i) {
-        const int slot = subgraph_.results()[i];
-        Recipe::Output& output = recipe->outputs.emplace_back();
-        if (is_integer(output_type(i))) {
-          output.known = lowering.known(slot);
-          continue;
-        }
-        const Value& value = lowering.value(slot);
-        output.shape = tf::TensorShape(value.shape);
-        output.place = formula.output(value, output_type(i) == tf::DT_BOOL);
-        terms.push_back(output.place.term);
-      }
-      formula.pair_up(terms);
-      recipe->plan.emplace(formula, terms);
-    } catch (const Unsuited&) {
-      recipe->outputs.clear();
-    }
-    return recipe;
-  }
-
   Subgraph subgraph_;
-  std::mutex mutex_;
-  std::map<Key, std::shared_ptr<const Recipe>> recipes_;
+  Recipes recipes_;
 };
 
 REGISTER_KERNEL_BUILDER(Name("Tf1trainFused").Device("CPU"), FusedOp);

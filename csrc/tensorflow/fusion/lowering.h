@@ -288,7 +288,7 @@ class Lowering {
     for (size_t i = 0; i < node_->inputs.size(); ++i) {
       const bool is_count = op() == "Size";
       const Shape sizes = is_count ? Shape{count_of(in(i).shape)} : in(i).shape;
-      require(type == tf::DT_INT64 || count_of(in(i).shape) <= INT32_MAX);
+      for (const int64_t size : sizes) require(type == tf::DT_INT64 || size <= INT32_MAX);
       const auto shape = is_count ? tf::TensorShape() : tf::TensorShape{int64_t(sizes.size())};
       known_[node_->first_output + i] = tf1train::integers(sizes, type, shape);
     }

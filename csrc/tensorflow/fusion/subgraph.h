@@ -66,7 +66,17 @@ class Subgraph {
 
   absl::Status run(tf::OpKernelContext* c) const {
     Tensors all = slots(c);
-    for (const Node& node : nodes_) TF_RETURN_IF_ERROR(run_node(c, node, all));
+    std::vector<int> uses(all.size());
+    for (const int slot : results_) ++uses[slot];
+    for (const Node& node : nodes_) {
+      for (const int slot : node.inputs) ++uses[slot];
+    }
+    for (const Node& node : nodes_) {
+      TF_RETURN_IF_ERROR(run_node(c, node, all));
+      for (const int slot : node.inputs) {
+        if (--uses[slot] == 0) all[slot] = {};
+      }
+    }
     for (size_t i = 0; i < results_.size(); ++i) c->set_output(i, all[results_[i]]);
     return absl::OkStatus();
   }
