@@ -140,15 +140,17 @@ Formula::Place Formula::output(const Value& value, bool is_bool) {
     terms_[bytes].is_bool = true;
     return {bytes};
   }
-  // As in TensorFlow, a slice that is in one piece and aligned needs no copy.
-  Place place{whole};
   const Term& term = terms_[whole];
-  if (term.kind == Term::kView && term.access.axes == Access::flat(term.count).axes &&
-      term.access.offset % kLine == 0) {
-    place = {term.operands[0], term.access.offset};
+  if (term.kind == Term::kView) {
+    // A slice in one piece needs no copy, unless it is of an input, which may be a variable.
+    const Term::Kind source = terms_[term.operands[0]].kind;
+    const bool is_ours = source != Term::kInput && source != Term::kConstant;
+    const bool is_in_one_piece = term.access.axes == Access::flat(term.count).axes;
+    if (is_ours && is_in_one_piece && term.access.offset % kLine == 0) {
+      return {term.operands[0], term.access.offset};
+    }
   }
-  const Term::Kind kind = terms_[place.term].kind;
-  return kind == Term::kConstant || kind == Term::kView ? Place{copy(whole)} : place;
+  return {term.kind == Term::kView || term.kind == Term::kConstant ? copy(whole) : whole};
 }
 
 void Formula::pair_up(const std::vector<int>& outputs) {

@@ -27,8 +27,9 @@ void gather(const float* from, const Runs& runs, float* block) {
       for (int64_t i = 0; i < length; i += kWidth) AllLanes::store(block + i, value);
       continue;
     }
-    for (int64_t i = 0; i < whole; i += kWidth)
+    for (int64_t i = 0; i < whole; i += kWidth) {
       AllLanes::store(block + i, AllLanes::load(first + i));
+    }
     if (whole < length) AllLanes::store(block + whole, rest.load(first + whole));
   }
 }

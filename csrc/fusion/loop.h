@@ -56,7 +56,15 @@ class Loop {
 
   // Steps pass blocks on in slots, each of which points to a register or into memory.
   struct Step {
-    enum Kind { kPoint, kSplat, kGather, kGatherOnce, kApply, kScatter, kReduce } kind;
+    enum Kind {
+      kPoint,       // Points the slot to the block in memory.
+      kSplat,       // Fills a turn's worth of the slot's register with one number.
+      kGather,      // Copies runs into the register.
+      kGatherOnce,  // The same, unless it holds them already.
+      kApply,       // Computes a function of other slots.
+      kScatter,     // Copies the slot's block into runs.
+      kReduce,      // Accumulates it into a total.
+    } kind;
     int slot;  // What it writes, or else what it reads.
     Stream stream;
     const Function* function = nullptr;

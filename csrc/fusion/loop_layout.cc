@@ -47,8 +47,9 @@ void Loop::split(const Pass& pass) {
   block_ = part * inner;
   levels_.push_back({ceil_div(size, part), block_});
   last_block_ = ends[axis] - (levels_[0].size - 1) * block_;
-  for (; axis + 1 < ends.size(); ++axis)
+  for (; axis + 1 < ends.size(); ++axis) {
     levels_.push_back({ends[axis + 1] / ends[axis], ends[axis]});
+  }
   for (const Level& level : levels_) blocks_ *= level.size;
 }
 
@@ -65,8 +66,9 @@ void Loop::order_levels(const std::vector<Term>& terms, const Pass& pass) {
   const auto is_reduced = [&](const Level& level) {
     return !widest->access.distance_to(level.step);
   };
-  if (!is_reduced(levels_[0]))
+  if (!is_reduced(levels_[0])) {
     cut_level_ = std::count_if(levels_.begin(), levels_.end(), is_reduced);
+  }
   std::stable_partition(levels_.begin(), levels_.end(), is_reduced);
 }
 
@@ -106,8 +108,9 @@ void Loop::write_steps(const std::vector<Term>& terms, const Pass& pass) {
     } else if (term.kind == Term::kMap) {
       if (is_stored) point_to(t);
       Step step{Step::kApply, slot, {}, term.function};
-      for (size_t i = 0; i < term.operands.size(); ++i)
+      for (size_t i = 0; i < term.operands.size(); ++i) {
         step.operands[i] = slot_of[term.operands[i]];
+      }
       steps_.push_back(std::move(step));
     } else if (term.kind == Term::kPart) {
       steps_.push_back(
@@ -163,6 +166,7 @@ void Loop::assign_registers() {
 void Loop::plan_prefetches() {
   std::vector<int> arrays;
   std::vector<Step*> workers;
+  // Pointers are set first, so that any step can fetch from them.
   const auto points = [](const Step& step) { return step.kind == Step::kPoint; };
   std::stable_partition(steps_.begin(), steps_.end(), points);
   for (Step& step : steps_) {
@@ -180,13 +184,19 @@ void Loop::plan_prefetches() {
 
 void Loop::share_out(int64_t count) {
   int64_t cost = 0;
-  for (const Step& step : steps_)
-    cost += step.function ? step.function->cost : step.kind != Step::kSplat;
+  for (const Step& step : steps_) {
+    if (step.kind != Step::kSplat) cost += step.function ? step.function->cost : 1;
+  }
   useful_threads_ = count * cost / kWorkOfAThread;
   if (useful_threads_ > 1) tasks_ = std::min({blocks_, ceil_div(count, kTaskElements), kMostTasks});
+  // Partial results must stay few beside the data.
   int64_t affordable = count / 32;
   for (const Total& total : totals_) affordable += 2 * (total.count + 4 * kLine);
-  while ((partial_count_ = place_partial_results()) > affordable && tasks_ > 1) tasks_ /= 2;
+  partial_count_ = place_partial_results();
+  while (partial_count_ > affordable && tasks_ > 1) {
+    tasks_ /= 2;
+    partial_count_ = place_partial_results();
+  }
 }
 
 int64_t Loop::place_partial_results() {
@@ -204,11 +214,11 @@ int64_t Loop::place_partial_results() {
     Shape position(levels_.size());
     for (int64_t task = 0; task < tasks_; ++task) {
       int64_t first = total.count, end = 0;
-      for (int64_t blocks = first_block(task + 1) - first_block(task); blocks--;
-           advance(position.data())) {
+      for (int64_t block = first_block(task); block < first_block(task + 1); ++block) {
         const int64_t offset = offset_at(step.stream, position.data());
         first = std::min(first, offset);
         end = std::max(end, offset + spans[count_at(position.data()) != block_]);
+        advance(position.data());
       }
       total.shares.push_back({first, end - first, place});
       place += end - first + kLine;

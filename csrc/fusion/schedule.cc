@@ -25,7 +25,7 @@ class Scheduler {
 
   // Small passes come first, so that as much as possible is ready for each large one.
   std::vector<Pass> run() {
-    for (std::vector<int> ready; !(ready = ready_results()).empty();) {
+    for (std::vector<int> ready = ready_results(); !ready.empty(); ready = ready_results()) {
       int64_t count = INT64_MAX;
       for (const int t : ready) count = std::min(count, extent(t));
       passes_.push_back({count});
@@ -93,7 +93,10 @@ class Scheduler {
     std::vector<Pass::Entry>& entries = passes_.back().entries;
     if (state.is_done || terms_[t].kind == Term::kView) return entries.push_back({t, true, false});
     for (const int operand : terms_[t].operands) visit(operand);
-    if (state.pass < 0) state.pass = pass, state.entry = entries.size();
+    if (state.pass < 0) {
+      state.pass = pass;
+      state.entry = entries.size();
+    }
     entries.push_back({t, false, state.is_stored});
   }
 

@@ -85,8 +85,9 @@ class Lowering {
     std::vector<Value> operands = inputs();
     // Gradients do not broadcast.
     if (absl::EndsWith(op(), "Grad")) require(operands[0].shape == operands[1].shape);
-    if (absl::StartsWith(op(), "LeakyRelu"))
+    if (absl::StartsWith(op(), "LeakyRelu")) {
       operands.push_back(formula_.scalar(attr<float>("alpha")));
+    }
     return formula_.map(op(), std::move(operands));
   }
 

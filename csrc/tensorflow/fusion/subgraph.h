@@ -106,8 +106,9 @@ class Subgraph {
     node.kernel->Compute(&own);
     // Python finds the failed op by the first name in the message.
     if (!own.status().ok()) return tf::AttachDef(own.status(), node.def);
-    for (int i = 0; i < own.num_outputs(); ++i)
+    for (int i = 0; i < own.num_outputs(); ++i) {
       slots[node.first_output + i] = *own.mutable_output(i);
+    }
     return absl::OkStatus();
   }
 

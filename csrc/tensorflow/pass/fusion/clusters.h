@@ -50,8 +50,9 @@ class Clustering {
     std::set<int> clusters;
     int size = 1;
     for_each_source(flow_, vertex, [&](int source) {
-      if (depths_[source] == depth && clusters.insert(leader(source)).second)
+      if (depths_[source] == depth && clusters.insert(leader(source)).second) {
         size += sizes_[leader(source)];
+      }
     });
     if (size > kMostInCluster) {
       ++depth;
@@ -77,7 +78,8 @@ class Clustering {
   }
 
   void unite(int a, int b) {
-    a = leader(a), b = leader(b);
+    a = leader(a);
+    b = leader(b);
     if (a == b) return;
     leaders_[b] = a;
     sizes_[a] += sizes_[b];

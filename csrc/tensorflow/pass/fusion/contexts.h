@@ -27,11 +27,9 @@ class Contexts {
     // All that enters a loop counts as arriving together.
     if (node.IsEnter()) return {gate("loop " + attr<std::string>(node.def(), "frame_name", ""))};
     Gates gates;
-    int last = 0;
     for_each_source(flow_, vertex, [&](int source) {
-      const int context = flow_[source].context;
-      if (std::exchange(last, context) != context)
-        gates.insert(sets_[context]->begin(), sets_[context]->end());
+      const Gates& earlier = *sets_[flow_[source].context];
+      gates.insert(earlier.begin(), earlier.end());
     });
     for (const Port& input : vertex.inputs) {
       const Vertex& source = flow_[input.vertex];

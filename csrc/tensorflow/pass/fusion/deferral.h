@@ -54,8 +54,9 @@ class Deferral {
   // It must not keep more large tensors alive than the one that it no longer has to store.
   bool is_worth_moving(const Vertex& vertex, int cluster) const {
     if (vertex.role == Role::kSizes || vertex.role == Role::kWait) return true;
-    if (vertex.role != Role::kMap && vertex.role != Role::kView && vertex.role != Role::kCut)
+    if (vertex.role != Role::kMap && vertex.role != Role::kView && vertex.role != Role::kCut) {
       return false;
+    }
     std::set<Port> added;
     for (const Port& input : vertex.inputs) {
       if (!is_at_hand(input, cluster)) added.insert(input);

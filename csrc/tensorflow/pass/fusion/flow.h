@@ -53,7 +53,8 @@ inline Flow flow_of(const tf::Graph& graph) {
   std::vector<int> vertex_of(graph.num_node_ids(), -1);
   for (tf::Node* node : nodes) {
     if (!node->IsOp()) continue;
-    Vertex vertex{node, vertex_of[node->id()] = flow.size()};
+    vertex_of[node->id()] = flow.size();
+    Vertex vertex{node, int(flow.size())};
     vertex.inputs.resize(node->num_inputs(), {-1, 0});
     for (const tf::Edge* edge : node->in_edges()) {
       const int source = is_forward(*edge) ? vertex_of[edge->src()->id()] : -1;
@@ -100,25 +101,29 @@ inline void settle_role(const Flow& flow, Vertex& vertex) {
   if (!suits) vertex.role = Role::kNone;
 }
 
+inline bool is_probably_small(const Flow& flow, const Vertex& vertex) {
+  const tf::Node& node = *vertex.node;
+  const bool is_parameter =
+      node.IsVariable() || node.IsConstant() || node.type_string() == "ReadVariableOp";
+  if (is_parameter || vertex.is_sizes || vertex.role == Role::kReduce) return true;
+  const bool keeps_size = vertex.role == Role::kMap || node.IsEnter() || node.IsIdentity() ||
+                          is_one_of(node.def(), {"Reshape", "Squeeze", "ExpandDims"});
+  const auto is_minor = [&](const Port& port) { return flow[port.vertex].is_minor; };
+  return keeps_size && std::all_of(vertex.inputs.begin(), vertex.inputs.end(), is_minor);
+}
+
+// Fills in what follows from the roles.
 inline void settle(Flow& flow) {
   for (Vertex& vertex : flow) {
     settle_role(flow, vertex);
-    const tf::Node& node = *vertex.node;
-    const auto is_minor = [&](const Port& port) { return flow[port.vertex].is_minor; };
     const bool is_number = vertex.role == Role::kSizes || vertex.role == Role::kConstant;
-    vertex.is_sizes = is_number || is_measure(node.def());
-    const bool keeps_size = vertex.role == Role::kMap || node.IsEnter() || node.IsIdentity() ||
-                            is_one_of(node.def(), {"Reshape", "Squeeze", "ExpandDims"});
-    vertex.is_minor =
-        vertex.is_sizes || vertex.role == Role::kReduce || node.IsVariable() || node.IsConstant() ||
-        node.type_string() == "ReadVariableOp" ||
-        (keeps_size && std::all_of(vertex.inputs.begin(), vertex.inputs.end(), is_minor));
-    if (vertex.is_fusable()) {
-      for (const Port& input : vertex.inputs) {
-        const Vertex& source = flow[input.vertex];
-        if (source.role != Role::kConstant) continue;
-        vertex.waits.insert(vertex.waits.end(), source.waits.begin(), source.waits.end());
-      }
+    vertex.is_sizes = is_number || is_measure(vertex.node->def());
+    vertex.is_minor = is_probably_small(flow, vertex);
+    if (!vertex.is_fusable()) continue;
+    for (const Port& input : vertex.inputs) {
+      const Vertex& source = flow[input.vertex];
+      if (source.role != Role::kConstant) continue;
+      vertex.waits.insert(vertex.waits.end(), source.waits.begin(), source.waits.end());
     }
   }
   // A constant that is only copied follows nothing any more.

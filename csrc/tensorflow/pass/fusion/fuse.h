@@ -20,6 +20,8 @@ class Replacement {
     find_results();
     for (auto& [number, cluster] : clusters_) TF_RETURN_IF_ERROR(add_op(cluster));
     for (const auto& [number, cluster] : clusters_) connect_inputs(cluster);
+    is_replaced_.resize(graph_.num_node_ids());
+    for (const Vertex& vertex : flow_) is_replaced_[vertex.node->id()] = vertex.cluster >= 0;
     for (const Vertex& vertex : flow_) {
       if (vertex.cluster >= 0 && !vertex.is_copy) hand_over_followers(vertex);
     }
@@ -71,8 +73,9 @@ class Replacement {
         if (source >= 0 && source != vertex.cluster) add(input);
       }
       // A target is computed, although nothing reads it.
-      if (vertex.cluster >= 0 && vertex.followers.empty() && vertex.node->num_outputs())
+      if (vertex.cluster >= 0 && vertex.followers.empty() && vertex.node->num_outputs()) {
         add({int(v), 0});
+      }
     }
   }
 
@@ -99,8 +102,9 @@ class Replacement {
       Node definition = node.def();
       definition.clear_input();
       definition.clear_experimental_debug_info();
-      for (const Port& input : flow_[v].inputs)
+      for (const Port& input : flow_[v].inputs) {
         definition.add_input(std::to_string(slots.at(input)));
+      }
       for (int i = 0; i < node.num_outputs(); ++i) slots.try_emplace({v, i}, slots.size());
       tf::SerializeToStringDeterministic(definition, &definitions.emplace_back());
       output_counts.push_back(node.num_outputs());
@@ -142,18 +146,15 @@ class Replacement {
     }
     for (const int v : cluster.members) {
       for (const int awaited : flow_[v].waits) {
-        if (followed.insert(node_for(awaited)).second)
+        if (followed.insert(node_for(awaited)).second) {
           graph_.AddControlEdge(node_for(awaited), cluster.op, true);
+        }
       }
     }
   }
 
   // To those that stay as they are.
   void hand_over_followers(const Vertex& vertex) {
-    if (is_replaced_.empty()) {
-      is_replaced_.resize(graph_.num_node_ids());
-      for (const Vertex& each : flow_) is_replaced_[each.node->id()] = each.cluster >= 0;
-    }
     tf::Node* op = node_for(vertex.order);
     const std::vector<const tf::Edge*> edges(vertex.node->out_edges().begin(),
                                              vertex.node->out_edges().end());
@@ -173,8 +174,9 @@ class Replacement {
   void remove_replaced() {
     std::vector<tf::Node*> constants;
     for (const Vertex& vertex : flow_) {
-      if (vertex.role == Role::kConstant && is_followed(*vertex.node))
+      if (vertex.role == Role::kConstant && is_followed(*vertex.node)) {
         constants.push_back(vertex.node);
+      }
     }
     for (const Vertex& vertex : flow_) {
       if (vertex.cluster >= 0 && !vertex.is_copy) graph_.RemoveNode(vertex.node);

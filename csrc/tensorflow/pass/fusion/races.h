@@ -17,8 +17,9 @@ class Races {
     for (const Vertex& vertex : flow) {
       const bool computes = vertex.role == Role::kMap ? vertex.node->type_string() != "Select"
                                                       : has_own_memory(vertex.node->def());
-      for (const Port& input : vertex.inputs)
+      for (const Port& input : vertex.inputs) {
         edges_.push_back({input.vertex, vertex.order, true, !computes});
+      }
       for (const int awaited : vertex.waits) edges_.push_back({awaited, vertex.order});
       note_updates(vertex);
       if (!vertex.node->IsMerge()) continue;
@@ -50,15 +51,18 @@ class Races {
 
   void note_updates(const Vertex& vertex) {
     const tf::Node& node = *vertex.node;
-    if (node.IsControlFlow() || node.IsIdentity() || node.type_string() == "IsVariableInitialized")
+    if (node.IsControlFlow() || node.IsIdentity() ||
+        node.type_string() == "IsVariableInitialized") {
       return;
+    }
     for (size_t i = 0; i < vertex.inputs.size(); ++i) {
       const tf::DataType type = node.input_type(i);
       if (!tf::IsRefType(type) || type == tf::DT_STRING_REF) continue;
       Update update{vertex.order, vertex.inputs[i].vertex, false};
-      for (; !flow_[update.variable].inputs.empty();
-           update.variable = flow_[update.variable].inputs[0].vertex) {
-        update.is_in_loop |= flow_[update.variable].node->IsEnter();
+      while (!flow_[update.variable].inputs.empty()) {
+        const Vertex& passed = flow_[update.variable];
+        update.is_in_loop |= passed.node->IsEnter();
+        update.variable = passed.inputs[0].vertex;
       }
       updates_.push_back(update);
     }
@@ -66,7 +70,8 @@ class Races {
 
   void mark(size_t first) {
     const size_t size = flow_.size();
-    Bits shares(size), reads(size), after(size), before(size);
+    Bits shares(size), reads(size);  // The update's variable, in an output or in an input.
+    Bits after(size), before(size);  // The update.
     uint64_t outside_loops = 0;
     for (size_t i = first; i < std::min(first + 64, updates_.size()); ++i) {
       const Update& update = updates_[i];
@@ -81,9 +86,12 @@ class Races {
       if (edge.has_data) reads[edge.to] |= shares[edge.from];
       if (edge.shares_memory) shares[edge.to] |= shares[edge.from];
     }
-    for (bool grew = true; std::exchange(grew, false);) {
-      for (auto edge = edges_.rbegin(); edge != edges_.rend(); ++edge)
+    // Every turn of a loop comes before an update that follows the loop.
+    for (bool grew = true; grew;) {
+      grew = false;
+      for (auto edge = edges_.rbegin(); edge != edges_.rend(); ++edge) {
         before[edge->from] |= before[edge->to];
+      }
       for (const Edge& edge : back_edges_) {
         const uint64_t added = before[edge.to] & outside_loops & ~before[edge.from];
         before[edge.from] |= added;
