@@ -133,6 +133,21 @@ def test_batch_statistics_are_refused_unless_they_are_one_examples(tmp_path):
     np.testing.assert_allclose(found, (ROWS - ROWS.mean(0)) / ROWS.std(0), atol=1e-3)
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_an_output_that_reads_its_own_update_is_refused(use_resource, tmp_path):
+    with tf.Graph().as_default(), tf.Session() as sess:
+        x, total = rows(), tf.Variable(ROWS, name="total", use_resource=use_resource)
+        with tf.control_dependencies([tf.group(total.assign_add(x))]):
+            tf.identity(total.read_value() * 2, "after")
+            tf.identity(x * 2, "beside")
+        sess.run(total.initializer)
+        tf.train.Saver().save(sess, f"{tmp_path}/model")
+    with pytest.raises(UserError, match="changes the variable total"):
+        tf1train.load_graph(tmp_path, outputs="after")
+    found = tf1train.load_graph(tmp_path, outputs=["beside", "x"])(ROWS)
+    assert_same(found, {"beside": 2 * ROWS, "x": ROWS})
+
+
 def test_binary_data_keeps_its_last_zeros(tmp_path):
     file = written(
         tmp_path, lambda: tf.io.decode_raw(tf.placeholder(tf.string), tf.uint8, name="y")

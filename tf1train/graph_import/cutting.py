@@ -114,6 +114,21 @@ def refuse_training(part: Wiring, *, takes_one_example: bool, advice: str = "") 
         )
 
 
+def refuse_state(graph: Wiring, nodes: Sequence[tf.NodeDef], averages: Collection[str]) -> None:
+    """Updates are dropped, which is right only if none of `nodes` waits for one to read it."""
+    for node in nodes:
+        read = {graph[graph.source(tensor)].name for tensor in operands(node)}.difference(averages)
+        waits = node.input[len(operands(node)) :]
+        awaited = graph.upstream(waits, stop=lambda one: one.op != "NoOp", controls=True)
+        for update in filter(_is_an_update, (node, *awaited)):
+            variable = graph[graph.source(update.input[0])]
+            if variable.op in VARIABLES and variable.name in read:
+                raise TrainingModeError(
+                    f"changes the variable {variable.name} on the way to its output, at "
+                    f"{update.name}. Name a tensor after that with --input_tensor."
+                )
+
+
 def isolate(graph: Wiring, ends: Sequence[str], is_source: Test) -> Wiring:
     """What `ends` need, once it is known to do nothing but compute. It edits `graph`."""
     awaited = graph.upstream(ends, stop=is_source, controls=True)
@@ -145,6 +160,10 @@ def form_of(graph: Wiring, outputs: Sequence[str]) -> object:
         plain = tf.NodeDef(name=name, op=node.op, input=inputs, attr=kept)
         forms.append(hash(plain.SerializeToString(deterministic=True)))
     return *map(port, outputs), *forms
+
+
+def _is_an_update(node: tf.NodeDef) -> bool:
+    return bool(node.op.startswith(("Assign", "Scatter", "ResourceScatter")))
 
 
 def _drop_waits(graph: Wiring, nodes: Sequence[tf.NodeDef]) -> None:

@@ -99,6 +99,7 @@ class _Search:
         graph = mode.graph
         inputs = self._inputs(graph)
         needed = graph.upstream(self._results, stop=is_entry)
+        cutting.refuse_state(graph, needed, mode.averages)
         fills = tables.initializers(graph, needed, self._stored)
         part = cutting.isolate(graph, [*self._results, *fills], is_entry)
         self._refuse_others(part, boundary.entries(part, [*self._results, *fills]), inputs)
@@ -109,7 +110,9 @@ class _Search:
             is_single = self._takes_one_example(part)
             cutting.refuse_training(part, takes_one_example=is_single, advice=_NOISE_AS_INPUT)
         off = {name: value for switch in mode.switches for name, value in switch.items()}
-        fixed = {**self._fed, **setting, **off}
+        keys = {node_name(tensor): key for key, tensor in self._signature.inputs.items()}
+        given = {**self._fed, **setting, **off}
+        fixed = {keys.get(name, name): value for name, value in given.items()}
         return Cut(part, inputs, self._outputs, fills, fixed, mode.edits, mode.averages)
 
     def _for_inference(self, setting: Given) -> cutting.Inference | None:
