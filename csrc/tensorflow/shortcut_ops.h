@@ -2,6 +2,7 @@
 // cases, and so every error, go to the kernel that the node would have had.
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -156,6 +157,16 @@ bool sparse_product(const Call& call) {
   return true;
 }
 
+bool power(const Call& call) {
+  const tf::Tensor& bases = call.input(0);
+  const float exponent = *floats(call.input(1));
+  if (call.input(1).dims() != 0 || !std::isfinite(exponent)) return false;
+  if (float* out = call.output(0, bases.shape(), {0})) {
+    tensors::power(call.executor, floats(bases), bases.NumElements(), exponent, out);
+  }
+  return true;
+}
+
 // The rows of the last axis, if they can be ranked.
 std::optional<tensors::Logits> scores_in(const Call& call) {
   const tf::Tensor& x = call.input(0);
@@ -236,6 +247,7 @@ REGISTER_SHORTCUT("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy);
 REGISTER_SHORTCUT("UnsortedSegmentSum", unsorted_segment_sum);
 REGISTER_SHORTCUT("ScatterNd", scatter_nd);
 REGISTER_SHORTCUT("SparseTensorDenseMatMul", sparse_product);
+REGISTER_SHORTCUT("Pow", power);
 REGISTER_SHORTCUT("TopKV2", top_k);
 REGISTER_SHORTCUT("ArgMax", arg_max);
 

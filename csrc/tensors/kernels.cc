@@ -1,6 +1,7 @@
 #include "tensors/kernels.h"
 
 #include "common/elementary.h"
+#include "tensors/powers.h"
 #include "tensors/responses.h"
 
 namespace tf1train::tensors {
@@ -222,10 +223,16 @@ void fill_uniformly(Philox state, int64_t count, float* out) {
 
 }  // namespace
 
-const Kernels TF1TRAIN_KERNELS = {softmax,           log_softmax,
-                                  cross_entropy,     sparse_cross_entropy,
-                                  normalize_locally, normalize_locally_grad,
-                                  has_nan,           top_k,
-                                  add_rows,          fill_uniformly};
+const Kernels TF1TRAIN_KERNELS = {softmax,
+                                  log_softmax,
+                                  cross_entropy,
+                                  sparse_cross_entropy,
+                                  normalize_locally,
+                                  normalize_locally_grad,
+                                  power,
+                                  has_nan,
+                                  top_k,
+                                  add_rows,
+                                  fill_uniformly};
 
 }  // namespace tf1train::tensors

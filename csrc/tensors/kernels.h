@@ -14,6 +14,7 @@ struct Kernels {
   void (*normalize_locally)(const Responses&, float* rows, float* y);
   void (*normalize_locally_grad)(const Responses&, float* rows, float* more_rows, const float* y,
                                  const float* y_grad, float* x_grad);
+  void (*power)(const float* bases, int64_t count, float exponent, float* out);
   bool (*has_nan)(const float* values, int64_t count);
   void (*top_k)(const Logits&, int64_t k, float* values, int32_t* places);
   // Only the terms whose targets are from `first` up to `end`.

@@ -86,6 +86,14 @@ void normalize_locally_grad(const Executor& executor, const Responses& r, const 
   });
 }
 
+void power(const Executor& executor, const float* bases, int64_t count, float exponent,
+           float* out) {
+  constexpr int64_t kPasses = 8;
+  for_each_rows(executor, count, kPasses, [&](Range part) {
+    kernels_for(executor).power(bases + part.begin, part.size(), exponent, out + part.begin);
+  });
+}
+
 bool has_nan(const Executor& executor, const float* values, int64_t count) {
   std::atomic<bool> found = false;
   for_each_rows(executor, count, 1, [&](Range part) {

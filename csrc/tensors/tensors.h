@@ -37,6 +37,10 @@ void normalize_locally(const Executor&, const Responses&, float* y);
 void normalize_locally_grad(const Executor&, const Responses&, const float* y, const float* y_grad,
                             float* x_grad);
 
+// As the C library's powf, to within its last bit. The exponent is finite, and `out` may be
+// `bases`.
+void power(const Executor&, const float* bases, int64_t count, float exponent, float* out);
+
 bool has_nan(const Executor&, const float* values, int64_t count);
 
 constexpr int64_t kMostRanked = 32;

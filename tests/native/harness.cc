@@ -332,6 +332,8 @@ void score_at_random() {
   result_of(size, [&](auto executor, float* out) {
     tensors::sparse_cross_entropy(executor, logits, labels.data(), losses.data(), out);
   });
+  result_of(size,
+            [&](auto executor, float* out) { tensors::power(executor, x.data(), size, 3, out); });
   const tensors::Responses r{x.data(), rows, classes, between(0, 9), 1, 0.5f, 0.75f};
   const Array y = result_of(
       size, [&](auto executor, float* out) { tensors::normalize_locally(executor, r, out); });

@@ -80,6 +80,19 @@ def test_local_response_normalisation():
         np.testing.assert_allclose(each, wanted, 1e-5, 1e-6)
 
 
+def test_powers():
+    odd = [0, -0.0, -2, 1, 4, 9, np.inf, -np.inf, np.nan, 3e38, 2e-38]
+    bases, feeds = np.float32([*odd, *np.exp(4 * noise(3000)), *(1 + noise(500) / 999)]), {}
+    exponents = np.float32([0, 1.5, -0.75, 3, -2, 1 / 2.2, 977.7, np.inf, np.nan])
+    x = fed(feeds, bases)
+    tensors = [tf.pow(x, fed(feeds, np.array(each))) for each in exponents]
+    for found, exponent in zip(run(tensors, feeds)[0], exponents, strict=True):
+        with np.errstate(all="ignore"):
+            right = np.float32(np.float64(bases) ** np.float64(exponent))
+        np.testing.assert_allclose(found, right, 1.2e-7, 1.2e-38)
+    assert count_shortcuts(assert_as_stock(tensors[:6], feeds, 1e-6)) == 6
+
+
 def test_transposes():
     rng, feeds, tensors = np.random.default_rng(0), {}, []
     shapes = [rng.choice([1, 2, 3, 5, 17, 33], rng.integers(2, 5)) for _ in range(40)]

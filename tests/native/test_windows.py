@@ -136,6 +136,21 @@ def test_values_and_gradients(graph, make):
             assert_close(ours, right, 2e-5)
 
 
+@pytest.mark.slow
+def test_a_volume_too_large_to_stack_at_once(graph):
+    """Its images must give what each gives alone, and those are small enough."""
+    feeds, results = {}, []
+    x, kernel = fed(feeds, noise(3, 30, 90, 90, 16)), fed(feeds, noise(3, 3, 3, 16, 5))
+    for batch in x, *tf.split(x, 3):
+        y = tf.nn.conv3d(batch, kernel, [1] * 5, "SAME")
+        results.append([y, *tf.gradients(y, [batch, kernel], y)])
+    (together, *alone), _ = run(results, feeds)
+    outputs, to_images, to_kernel = zip(*alone, strict=True)
+    expected = np.concatenate(outputs), np.concatenate(to_images), sum(to_kernel)
+    for found, right in zip(together, expected, strict=True):
+        assert_close(found, right)
+
+
 @pytest.mark.parametrize(("window", "stride"), [(2, 2), (3, 2), (3, 3), (5, 1), ([23, 1], 1)])
 def test_a_max_pool_takes_over_the_gradient_of_the_relu_before_it(graph, window, stride):
     feeds, results = {}, []

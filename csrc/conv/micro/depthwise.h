@@ -50,6 +50,9 @@ void sum_for_taps(const Run run, int64_t first_tap, const float* y_grad, float* 
       for (int64_t window = first; window < end; ++window) {
         const Floats grad = lanes.load(y_grad + window * run.channels + at);
         const int64_t shift = window * run.step + at;
+        // Only the last tap reads pixels that are new.
+        __builtin_prefetch(pixels[kTaps - 1] + shift + most * run.step);
+        __builtin_prefetch(y_grad + (window + most) * run.channels + at);
         unroll<kTaps>([&](auto i)
                           TF1TRAIN_INLINED { parts[i] += lanes.load(pixels[i] + shift) * grad; });
       }

@@ -2,6 +2,7 @@
 // shortcut.
 #pragma once
 
+#include <cmath>
 #include <numeric>
 
 #include "tensorflow/pass/timing.h"
@@ -17,7 +18,7 @@ inline bool is_transpose(const Node& node) {
 }
 
 inline bool has_shortcut(const Node& node) {
-  return is_one_of(node, {"ArgMax", "ScatterNd", "SoftmaxCrossEntropyWithLogits",
+  return is_one_of(node, {"ArgMax", "Pow", "ScatterNd", "SoftmaxCrossEntropyWithLogits",
                           "SparseSoftmaxCrossEntropyWithLogits", "SparseTensorDenseMatMul",
                           "TopKV2", "UnsortedSegmentSum"});
 }
@@ -34,7 +35,18 @@ inline bool is_tensor_op(const Node& node, bool is_claimed) {
   return (!is_claimed || forgives) && type == tf::DT_FLOAT && runs_on_cpu(node);
 }
 
+// A constant whole exponent is left to the fusion of element-wise ops.
+inline bool is_general_power(const Graph& graph, const Node& node) {
+  if (graph.rank(node.input(0)) == 0 || graph.rank(node.input(1)) != 0) return false;
+  const Node* exponent = graph.node_of(node.input(1));
+  tf::Tensor value;
+  if (exponent->op() != "Const" || !value.FromProto(exponent->attr().at("value").tensor()))
+    return true;
+  return value.NumElements() == 1 && std::fmod(*static_cast<const float*>(value.data()), 1) != 0;
+}
+
 inline void label_shortcut(const Graph& graph, Node& node) {
+  if (node.op() == "Pow" && !is_general_power(graph, node)) return;
   set_attr(node, "_stock_kernel", attr<std::string>(node, "_kernel", ""));
   set_attr(node, "_kernel", "tf1train_shortcut");
   set_attr(node, "_instruction_set", graph.instruction_set());
