@@ -160,7 +160,7 @@ bool sparse_product(const Call& call) {
 bool power(const Call& call) {
   const tf::Tensor& bases = call.input(0);
   const float exponent = *floats(call.input(1));
-  if (call.input(1).dims() != 0 || !std::isfinite(exponent)) return false;
+  if (bases.dims() == 0 || call.input(1).dims() != 0 || !std::isfinite(exponent)) return false;
   if (float* out = call.output(0, bases.shape(), {0})) {
     tensors::power(call.executor, floats(bases), bases.NumElements(), exponent, out);
   }

@@ -93,6 +93,14 @@ def test_powers():
     assert count_shortcuts(assert_as_stock(tensors[:6], feeds, 1e-6)) == 6
 
 
+def test_an_op_that_tensorflow_simplifies_gets_no_shortcut():
+    feeds = {}
+    x = fed(feeds, abs(noise(4, 5)))
+    with tf.control_dependencies([tf.argmax(x, 1)]):
+        root = tf.pow(x, tf.cast(1, tf.float32) / 2)
+    assert not count_shortcuts(assert_as_stock(tf.sin(root), feeds, 1e-6))
+
+
 def test_transposes():
     rng, feeds, tensors = np.random.default_rng(0), {}, []
     shapes = [rng.choice([1, 2, 3, 5, 17, 33], rng.integers(2, 5)) for _ in range(40)]

@@ -266,8 +266,6 @@ class Graph {
     }
   }
 
-  const std::string& instruction_set() const { return instruction_set_; }
-
   void convert_to_native(Node& node, const char* op) {
     convert(node, op);
     set_attr(node, "instruction_set", instruction_set_);

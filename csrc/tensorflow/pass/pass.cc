@@ -16,6 +16,7 @@
 #include "tensorflow/pass/products.h"
 #include "tensorflow/pass/pruning.h"
 #include "tensorflow/pass/resizing.h"
+#include "tensorflow/pass/shortcuts.h"
 #include "tensorflow/pass/softmax.h"
 #include "tensorflow/pass/tensors.h"
 #include "tensorflow/pass/updates.h"
@@ -60,7 +61,9 @@ bool has(const tf::GraphDef& graph, bool (*is_wanted)(const Node&)) {
   return std::any_of(graph.node().begin(), graph.node().end(), is_wanted);
 }
 
-bool is_free_tensor_op(const Node& node) { return is_tensor_op(node, is_claimed(node)); }
+bool is_free_tensor_op(const Node& node) {
+  return is_float32_tensor_op(node) && !is_claimed(node) && runs_on_cpu(node);
+}
 
 bool has_work(const tf::GraphDef& graph) {
   return has(graph, is_candidate) || has(graph, is_free_tensor_op) ||
@@ -213,6 +216,16 @@ class FusionPass : public tf::GraphOptimizationPass {
   }
 };
 
+class ShortcutPass : public tf::GraphOptimizationPass {
+ public:
+  absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
+    const Settings* settings = settings_in(options);
+    const std::string instruction_set = settings ? instruction_set_in(*settings) : "";
+    if (!instruction_set.empty()) label_shortcuts(**options.graph, instruction_set, is_claimed);
+    return absl::OkStatus();
+  }
+};
+
 }  // namespace
 }  // namespace tf1train::pass
 
@@ -220,9 +233,11 @@ namespace tensorflow::grappler {
 using tf1train::pass::FusionPass;
 using tf1train::pass::GrapplerPass;
 using tf1train::pass::LatePass;
+using tf1train::pass::ShortcutPass;
 REGISTER_GRAPH_OPTIMIZER_AS(GrapplerPass, tf1train::pass::kName);
 REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 0, LatePass);
 REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 4, FusionPass);
+REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 6, ShortcutPass);
 }  // namespace tensorflow::grappler
 
 // For tf1train/native/kernels.py: the name of the processor's i-th fastest set, or null.

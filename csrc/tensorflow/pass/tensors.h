@@ -1,8 +1,6 @@
-// Swaps softmax, LRN, transposes and uniform random numbers, and labels the ops that have a
-// shortcut.
+// Swaps softmax, LRN, transposes and uniform random numbers.
 #pragma once
 
-#include <cmath>
 #include <numeric>
 
 #include "tensorflow/pass/timing.h"
@@ -17,39 +15,10 @@ inline bool is_transpose(const Node& node) {
   return is_one_of(node, {"Transpose", "ConjugateTranspose"});
 }
 
-inline bool has_shortcut(const Node& node) {
-  return is_one_of(node, {"ArgMax", "Pow", "ScatterNd", "SoftmaxCrossEntropyWithLogits",
-                          "SparseSoftmaxCrossEntropyWithLogits", "SparseTensorDenseMatMul",
-                          "TopKV2", "UnsortedSegmentSum"});
-}
-
-// Whether it is one of these ops, in float32 on the CPU. A shortcut also goes before the kernel of
-// bad_indices.h, which then gets the cases that it leaves.
-inline bool is_tensor_op(const Node& node, bool is_claimed) {
-  const bool is_random = node.op() == "RandomUniform";
-  if (!is_random && !is_softmax(node) && !is_lrn(node) && !is_transpose(node) &&
-      !has_shortcut(node))
-    return false;
-  const bool forgives = attr<std::string>(node, "_kernel", "") == "tf1train_as_on_gpu";
-  const tf::DataType type = attr(node, is_random ? "dtype" : "T", tf::DT_INVALID);
-  return (!is_claimed || forgives) && type == tf::DT_FLOAT && runs_on_cpu(node);
-}
-
-// A constant whole exponent is left to the fusion of element-wise ops.
-inline bool is_general_power(const Graph& graph, const Node& node) {
-  if (graph.rank(node.input(0)) == 0 || graph.rank(node.input(1)) != 0) return false;
-  const Node* exponent = graph.node_of(node.input(1));
-  tf::Tensor value;
-  if (exponent->op() != "Const" || !value.FromProto(exponent->attr().at("value").tensor()))
-    return true;
-  return value.NumElements() == 1 && std::fmod(*static_cast<const float*>(value.data()), 1) != 0;
-}
-
-inline void label_shortcut(const Graph& graph, Node& node) {
-  if (node.op() == "Pow" && !is_general_power(graph, node)) return;
-  set_attr(node, "_stock_kernel", attr<std::string>(node, "_kernel", ""));
-  set_attr(node, "_kernel", "tf1train_shortcut");
-  set_attr(node, "_instruction_set", graph.instruction_set());
+inline bool is_float32_tensor_op(const Node& node) {
+  if (node.op() == "RandomUniform") return attr(node, "dtype", tf::DT_INVALID) == tf::DT_FLOAT;
+  const bool has_kernel = is_softmax(node) || is_lrn(node) || is_transpose(node);
+  return has_kernel && attr(node, "T", tf::DT_FLOAT) == tf::DT_FLOAT;
 }
 
 inline void swap_lrn(Graph& graph, Node& node) {
@@ -94,7 +63,6 @@ inline void swap_tensor_op(Graph& graph, Node& node) {
   if (is_softmax(node)) return graph.convert_to_native(node, ("Tf1train" + node.op()).c_str());
   if (is_lrn(node)) return swap_lrn(graph, node);
   if (is_transpose(node)) return swap_transpose(graph, node);
-  if (has_shortcut(node)) return label_shortcut(graph, node);
   swap_random_uniform(graph, node);
 }
 
