@@ -368,21 +368,20 @@ void permute_at_random() {
 }
 
 int main(int, char** arguments) {
-  int main(int, char** arguments) {
-    instruction_set = *cpu::find_instruction_set(arguments[1]);
-    const int rounds = std::atoi(arguments[2]);
-    for (int round = 0; round < rounds; ++round) {
-      for (int kind = 0; kind < kKinds; ++kind) convolve_at_random(kind);
-      for (int i = 0; i < 10; ++i) multiply_at_random();
-      recur_at_random();
-      pool_at_random();
-      pool_volumes_at_random();
-      resize_at_random();
-      score_at_random();
-      permute_at_random();
-      normalize_at_random();
-      gate_at_random();
-      update_at_random();
-    }
-    std::printf("%d rounds passed\n", rounds);
+  instruction_set = *cpu::find_instruction_set(arguments[1]);
+  const int rounds = std::atoi(arguments[2]);
+  for (int round = 0; round < rounds; ++round) {
+    for (int kind = 0; kind < kKinds; ++kind) convolve_at_random(kind);
+    for (int i = 0; i < 10; ++i) multiply_at_random();
+    recur_at_random();
+    pool_at_random();
+    pool_volumes_at_random();
+    resize_at_random();
+    score_at_random();
+    permute_at_random();
+    normalize_at_random();
+    gate_at_random();
+    update_at_random();
   }
+  std::printf("%d rounds passed\n", rounds);
+}
