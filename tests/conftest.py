@@ -6,6 +6,7 @@ import pathlib
 import subprocess
 import sys
 import types
+from unittest import mock
 
 import pytest
 
@@ -131,17 +132,30 @@ def spawn(tmp_path_factory):
         process.kill()
 
 
-@pytest.fixture
-def forked_python(monkeypatch):
-    """The Pythons that the package starts come from the fork server, with TensorFlow imported."""
+def forking(is_forked):
+    """Those Pythons come from the fork server, with TensorFlow imported."""
     from processes import run_python
 
     run = subprocess.run
 
-    def choose(line, **options):
-        return (run_python if line[0] == sys.executable else run)(line, **options)
+    def choose(line, *arguments, **options):
+        return (run_python if is_forked(line) else run)(line, *arguments, **options)
 
-    monkeypatch.setattr(subprocess, "run", choose)
+    return mock.patch.object(subprocess, "run", choose)
+
+
+@pytest.fixture
+def forked_python():
+    """For every Python that the package starts."""
+    with forking(lambda line: line[0] == sys.executable):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def forked_converters():
+    """Every export starts a Python, to check what it wrote."""
+    with forking(lambda line: isinstance(line, list) and "tf1train.serving.converters" in line):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -15,14 +15,14 @@ import tf1train
 PAGE = pathlib.Path(__file__).parents[1] / "docs/reference.md"
 # Each row's name, and its parameters.
 ROWS = dict(
-    re.findall(r"^\| `((?:tf1train|run)\.[\w.]+)` \| `?(.*?)`? ?\|", PAGE.read_text(), re.M)
+    re.findall(r"^\| `((?:tf1train|run|model)\.[\w.]+)` \| `?(.*?)`? ?\|", PAGE.read_text(), re.M)
 )
 
 
 def resolve(name):
-    if name.startswith("run."):
-        run = inspect.signature(tf1train.load_run, eval_str=True).return_annotation
-        return getattr(run, name.removeprefix("run."))
+    owner, _, method = name.partition(".")
+    if loader := {"run": tf1train.load_run, "model": tf1train.load_graph}.get(owner):
+        return getattr(inspect.signature(loader, eval_str=True).return_annotation, method)
     return pkgutil.resolve_name(name)
 
 

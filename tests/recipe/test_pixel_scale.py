@@ -96,7 +96,7 @@ def assert_is_fed(checkpoint, fed):
     return expected
 
 
-def test_a_run_keeps_them_and_its_exports_have_them(train, tmp_path, forked_python):
+def test_a_run_keeps_them_and_its_exports_have_them(train, tmp_path):
     run = train(max_steps=2, **CAFFE)
     expected = assert_is_fed(run.path, (BLUE_FIRST - MEAN) / STD)
     served = tf2.saved_model.load(run.export(tmp_path / "saved")).signatures["pixels"]

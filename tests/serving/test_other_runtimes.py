@@ -5,11 +5,10 @@ import pathlib
 from unittest import mock
 
 import numpy as np
-import onnxruntime
 import pytest
 import tensorflow as tf2
 import tensorflow.compat.v1 as tf
-from ai_edge_litert.interpreter import Interpreter
+from other_runtimes import run_onnx, run_tflite
 
 import tf1train
 from tf1train import layers
@@ -45,17 +44,6 @@ def run(request, tiny_arrays, tmp_path_factory):
     )
 
 
-def run_tflite(folder, images):
-    interpreter = Interpreter(str(folder / "model.tflite"))
-    runner = interpreter.get_signature_runner()
-    return np.concatenate([runner(images=image[None])["probabilities"] for image in images])
-
-
-def run_onnx(folder, images):
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
-    return session.run(["probabilities"], {"images": images})[0]
-
-
 def predicted(run, pictures):
     rows = (result["predictions"] for result in run.predict(list(pictures)))
     return [
@@ -64,7 +52,7 @@ def predicted(run, pictures):
 
 
 @pytest.mark.parametrize("format", ["tflite", "onnx"])
-def test_probabilities_equal_those_of_predict(run, format, tmp_path, forked_python):
+def test_probabilities_equal_those_of_predict(run, format, tmp_path):
     folder = run.export(tmp_path, format)
     described = json.loads((folder / "preprocessing.json").read_text())
     levels = np.reshape([60, 150, 255], [3, 1, 1, 1])
@@ -77,9 +65,7 @@ def test_probabilities_equal_those_of_predict(run, format, tmp_path, forked_pyth
     assert (folder / "labels.txt").read_text().splitlines() == list(run.class_names)
 
 
-def test_the_plain_signature_and_what_an_export_may_replace(
-    sample_run, tmp_path, cli, forked_python
-):
+def test_the_plain_signature_and_what_an_export_may_replace(sample_run, tmp_path, cli):
     source, folder = sample_run, tmp_path / "model"
     assert "model.onnx(images)" in cli("export", source, folder, "--format=onnx").out
     described = json.loads((folder / "preprocessing.json").read_text())
@@ -104,7 +90,7 @@ def test_the_plain_signature_and_what_an_export_may_replace(
 
 
 @pytest.mark.parametrize("format", ["tflite", "onnx"])
-def test_an_op_that_cannot_be_converted_is_named(format, tiny_arrays, tmp_path, forked_python):
+def test_an_op_that_cannot_be_converted_is_named(format, tiny_arrays, tmp_path):
     def model(images, num_classes, is_training):
         features = tf.math.digamma(2 + tf.abs(layers.flatten(images)))
         return layers.fully_connected(features, num_classes, activation_fn=None)

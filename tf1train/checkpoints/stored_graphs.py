@@ -1,4 +1,4 @@
-"""The graphs of a run whose model is the user's function.
+"""The graphs of a run whose model is the user's function, or a head on another graph's features.
 
 `graph-<step>.meta` serves the checkpoints after that step, up to the next such file: the function
 or the images' size may change at a resume.
@@ -12,8 +12,8 @@ from tf1train.checkpoints import disk
 from tf1train.io import durable, outputs
 
 GRAPH_FILE = re.compile(r"graph-(\d+)\.meta")
-# The names of the two ends, by which such a file is also known to be tf1train's.
-IMAGES, LOGITS = "tf1train_images", "tf1train_logits"
+# The names of the ends, by which such a file is also known to be tf1train's.
+IMAGES, LOGITS, FEATURES = "tf1train_images", "tf1train_logits", "tf1train_features"
 
 
 def graph_files(folder: Path) -> dict[int, Path]:
@@ -43,4 +43,4 @@ def store_graph(folder: Path, step: int, content: bytes) -> None:
 
 
 def _is_ours(file: Path) -> bool:
-    return not file.is_symlink() and file.is_file() and LOGITS.encode() in file.read_bytes()
+    return not file.is_symlink() and file.is_file() and IMAGES.encode() in file.read_bytes()

@@ -6,7 +6,8 @@ from typing import Any
 
 from tf1train import runtime
 from tf1train.cli.flags import JSON, Flags, Line
-from tf1train.cli.model_text import model_text, next_commands
+from tf1train.cli.model_text import ends_lines, model_text, next_commands
+from tf1train.data.preprocessing import Preprocessing
 from tf1train.errors import OptionError
 from tf1train.graph_import.places import looks_like_model
 from tf1train.io.text import described_array, printable, some_of
@@ -19,6 +20,7 @@ from tf1train.recipe.command_options import (
     PREDICT_OPTIONS,
     Choice,
     CommandOptions,
+    Export,
     Raw,
     Served,
 )
@@ -26,7 +28,7 @@ from tf1train.recipe.commands import convert, describing_data, export, predict
 from tf1train.recipe.evaluate import describe, evaluate
 from tf1train.recipe.model.description import describe_checkpoint
 from tf1train.recipe.model.load import Trained
-from tf1train.recipe.model.raw import predict_raw
+from tf1train.recipe.model.raw import export_raw, predict_raw
 from tf1train.recipe.settings import TRAIN_OPTIONS, Data, TrainOptions
 from tf1train.recipe.train.run import train
 from tf1train.serving.tables import aligned
@@ -71,7 +73,7 @@ def _is_raw(line: Line, *own: str) -> bool:
         taken = {"raw", *own, *Choice.options(), *GRAPH_OPTIONS}
         if unused := line.given.keys() - taken:
             raise OptionError(f"--{min(unused)} is for image classifiers. Leave it out with --raw.")
-    elif unused := line.given.keys() & {"output", *Served.options()}:
+    elif unused := line.given.keys() & {"output", "probe", *Served.options()}:
         raise OptionError(f"--{min(unused)} needs --raw.")
     return bool(line.raw)
 
@@ -98,20 +100,31 @@ def _export(line: Line) -> None:
     line.fill("ckpt_path", "export_dir")
     if not line.given.get("export_dir"):
         raise OptionError("Give a run and a folder: --ckpt_path=RUN --export_dir=FOLDER.")
+    is_raw = _is_raw(line, "probe", *Export.options())
     options = CommandOptions.of(line.given)
     trained = Trained(options.choice, line.flag_files)
-    _, preprocessing = export(trained, options)
-    print(printable(f"Exported {trained.prefix} to {line.given['export_dir']}"))
-    shape = ", ".join(map(str, ("1" if line.format == "tflite" else "N", *preprocessing.shape)))
+    if is_raw:
+        lines = list(ends_lines(export_raw(trained, options)))
+    else:
+        lines = _classifier_export_lines(line.format, export(trained, options)[1])
+    for text in (f"Exported {trained.prefix} to {line.given['export_dir']}", *lines):
+        print(printable(text))
+
+
+def _classifier_export_lines(format: str, preprocessing: Preprocessing) -> list[str]:
+    shape = ", ".join(map(str, ("1" if format == "tflite" else "N", *preprocessing.shape)))
     plain = f"float32 [{shape}] to probabilities. Images are {preprocessing}"
-    if line.format != "saved_model":
-        print(f"  model.{line.format}(images): {plain}")
-        print("  labels.txt and preprocessing.json describe it.")
-        return
-    print("  serving_default(images): image files' bytes, string [N]")
-    print("  pixels(pixels): uint8 [N, height, width, 1, 3 or 4], of any size")
-    print("  Both give probabilities, class_index, class_name and class_names.")
-    print(f"  preprocessed(images): {plain}")
+    if format != "saved_model":
+        return [
+            f"  model.{format}(images): {plain}",
+            "  labels.txt and preprocessing.json describe it.",
+        ]
+    return [
+        "  serving_default(images): image files' bytes, string [N]",
+        "  pixels(pixels): uint8 [N, height, width, 1, 3 or 4], of any size",
+        "  Both give probabilities, class_index, class_name and class_names.",
+        f"  preprocessed(images): {plain}",
+    ]
 
 
 def _convert(line: Line) -> None:
@@ -189,15 +202,21 @@ COMMANDS = {
     ),
     "predict": Flags(
         _predict,
-        {**Choice.options(), **JSON, **PREDICT_OPTIONS, **Raw.options(), **Served.options()},
+        {
+            **Choice.options(),
+            **JSON,
+            **PREDICT_OPTIONS,
+            **Raw.options("raw", "output"),
+            **Served.options(),
+        },
         example="ckpt/resnet18-photos hat.jpg more_photos/",
         usage="[RUN] FILE_OR_FOLDER... | --raw MODEL INPUTS.npz --output=OUT.npz",
     ),
     "export": Flags(
         _export,
-        {**Choice.options(), **EXPORT_OPTIONS},
+        {**Choice.options(), **EXPORT_OPTIONS, **Raw.options("raw", "probe"), **Served.options()},
         example="ckpt/resnet18-photos model",
-        usage="[RUN [EXPORT_DIR]]",
+        usage="[RUN [EXPORT_DIR]] | --raw MODEL EXPORT_DIR",
     ),
     "convert": Flags(
         _convert, CONVERT_OPTIONS, example="photos shards", usage="[DATA [OUTPUT_DIR]]"

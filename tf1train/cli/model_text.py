@@ -51,6 +51,13 @@ def model_text(facts: Facts) -> str:
     return "\n".join(map(printable, lines))
 
 
+def ends_lines(facts: Facts) -> Iterator[str]:
+    for kind in ("inputs", "outputs"):
+        yield f"{kind}:"
+        for name, spec in facts[kind].items():
+            yield f"  {name}: {described_array(spec['dtype'], spec['shape'])}"
+
+
 def _flags(given: Mapping[str, Any], declared: Declared) -> Iterator[str]:
     for name in sorted(given.keys() & declared.keys() - {"model"}):
         plain = declared[name].plain(given[name])
@@ -64,10 +71,8 @@ def _function_lines(facts: Facts) -> Iterator[str]:
     if len(facts.get("signatures", ())) > 1:
         yield f"signatures, for --signature: {some_of(facts['signatures'], 100)}"
         yield f"shown here: {facts['signature']}"
-    for kind in ("inputs", "outputs") if "inputs" in facts else ():
-        yield f"{kind}:"
-        for name, spec in facts[kind].items():
-            yield f"  {name}: {described_array(spec['dtype'], spec['shape'])}"
+    if "inputs" in facts:
+        yield from ends_lines(facts)
     if "problem" in facts:
         yield from f"graph: {facts['problem']}".split("\n")
     yield from (f"for inference: {change}" for change in facts.get("changes", ()))

@@ -51,6 +51,10 @@ class Augmentation:
                 raise ValueError(f"{name} must be from 0 to {most.get(name, 1)}, not {value}.")
 
     @property
+    def changes_pictures(self) -> bool:
+        return self != Augmentation(min_crop_area=self.min_crop_area)
+
+    @property
     def warps(self) -> bool:
         return any((self.affine_rotation, self.affine_shear, self.affine_zoom, self.affine_shift))
 

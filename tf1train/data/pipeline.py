@@ -80,11 +80,46 @@ def evaluation_batches(
         return indices, indices, None
 
     limits.check_batch(batch_size, preprocessing.shape)
-    end = len(split) + -len(split) % max(batch_size * num_hosts, 1)
-    firsts = _firsts(0, end, batch_size, host_index, num_hosts)
+    firsts = _one_pass(split, batch_size, host_index, num_hosts)
     return _batches(
         firsts, choose, split, preprocessing, Augmentation(), on_bad_example, threads, readers
     )
+
+
+def training_indices(
+    split: Split, *, batch_size: int, seed: int, start: tf.Tensor, host_index: int, num_hosts: int
+) -> tf.data.Dataset:
+    """The batches of `training_batches`, with the examples' `indices` for images and weights."""
+    order = EpochOrder(len(split), group_size=split.group_size, seed=seed)
+    firsts = _firsts(start, _ENDLESS, batch_size, host_index, num_hosts)
+    return _indices(firsts, split, batch_size, lambda at: (at, order.indices(at)))
+
+
+def evaluation_indices(
+    split: Split, *, batch_size: int, host_index: int, num_hosts: int
+) -> tf.data.Dataset:
+    """The same for `evaluation_batches`."""
+    firsts = _one_pass(split, batch_size, host_index, num_hosts)
+    return _indices(firsts, split, batch_size, lambda at: (np.where(at < len(split), at, -1),) * 2)
+
+
+def _indices(
+    firsts: tf.data.Dataset,
+    split: Split,
+    batch_size: int,
+    choose: Callable[[Array], tuple[Array, Array]],
+) -> tf.data.Dataset:
+    def plan(first: Array | int) -> dict[str, Array]:
+        positions, indices = choose(int(first) + np.arange(batch_size, dtype=np.int64))
+        labels = np.maximum(split.labels[indices], 0)
+        return {"indices": indices, "labels": labels, "positions": positions}
+
+    return firsts.map(no_autograph(lambda first: call_python(plan, [first], plan(0))))
+
+
+def _one_pass(split: Split, batch_size: int, host_index: int, num_hosts: int) -> tf.data.Dataset:
+    end = len(split) + -len(split) % max(batch_size * num_hosts, 1)
+    return _firsts(0, end, batch_size, host_index, num_hosts)
 
 
 def _firsts(

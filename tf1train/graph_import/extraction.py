@@ -67,6 +67,12 @@ class Search:
         """All that fit equally well. Only running them shows whether they differ."""
         tensor = output and self.named(output, "output_tensor")
         heads = self.heads.named(tensor) if tensor else self._towers()
+        return self._best(heads)
+
+    def passes_to(self, features: str) -> list[Pass]:
+        return self._best([Head(self.named(features, "feature_tensor"), Kind.FEATURES)])
+
+    def _best(self, heads: Sequence[Head]) -> list[Pass]:
         ranked, errors = [], []
         for head in distinct(heads, lambda head: (head.scores, head.kind)):
             try:

@@ -54,9 +54,12 @@ class Function:
         self.changes = [*flags.in_words(found.setting), *found.edits]
         self.vocabularies = [file for file in found.initializers.values() if file]
 
+    def checked(self, given: Any) -> dict[str, np.ndarray]:
+        """An array of the right type for each input."""
+        return arguments.checked(given, self.inputs, self._cut.setting)
+
     def __call__(self, given: Any) -> dict[str, np.ndarray]:
-        arrays = arguments.checked(given, self.inputs, self._cut.setting)
-        feed = {self._feeds[name]: array for name, array in arrays.items()}
+        feed = {self._feeds[name]: array for name, array in self.checked(given).items()}
         try:
             with self._lock:
                 session = self._session

@@ -32,6 +32,8 @@ class Kind(enum.Enum):
     RANKED = enum.auto()
     # To be used only if they sum to 1.
     UNKNOWN = enum.auto()
+    # No scores, but what a new head is to read.
+    FEATURES = enum.auto()
 
 
 _ACTIVATIONS = {"Softmax": Kind.SOFTMAX, "LogSoftmax": Kind.SOFTMAX, "Sigmoid": Kind.SIGMOID}

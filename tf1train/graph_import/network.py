@@ -1,4 +1,4 @@
-"""A stored graph's inference pass as a function from images to logits."""
+"""A stored graph's inference pass as a function from images to logits, or to features."""
 
 import contextlib
 import math
@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf1train.checkpoints.loading import assign
-from tf1train.graph_import import portability
+from tf1train.graph_import import features, portability
 from tf1train.graph_import.extraction import Pass
 from tf1train.graph_import.heads import Kind, no_class_scores
 from tf1train.graph_import.importing import Importable, explaining
@@ -46,12 +46,27 @@ class Network:
             is_shown = self._gives_shares or (may_be_shares and are_probabilities(np.exp(rows)))
         if (kind is Kind.UNKNOWN and not is_shown) or (kind is Kind.SOFTMAX and self._width == 1):
             raise no_class_scores(found.output)
+        if kind is Kind.FEATURES and self._width == 1:
+            raise GraphError(f"gives a single value for a picture at {found.output}.")
 
     def logits(self, images: tf.Tensor) -> tf.Tensor:
         """For float32 NHWC images. The variables come from `tf.get_variable`, to take `values`."""
         if self.largest_batch is None:
             return on_any_batch(self._logits, images)
         return self._logits(self._filled(images))[: tf.shape(images)[0]]
+
+    def features(self, images: tf.Tensor) -> tf.Tensor:
+        """For any number of pictures but none. A graph with a fixed batch runs in a loop."""
+        size = self.largest_batch
+        if size is None:
+            return self._logits(images)
+        count = tf.shape(images)[0]
+        filled = tf.pad(images, [[0, -count % size], [0, 0], [0, 0], [0, 0]])
+        batches = tf.reshape(filled, [-1, size, *self.pixels.shape])
+        # Variables cannot be made inside a loop.
+        self._logits(batches[0])
+        rows = tf.map_fn(self._logits, batches, parallel_iterations=1)
+        return tf.reshape(rows, [-1, self._width])[:count]
 
     def agrees_with(self, other: "Network") -> bool:
         forms = {(n.pixels.shape, n._width, n.independent) for n in (self, other)}
@@ -139,11 +154,17 @@ class _Function:
         self._part = Importable(found.graph, stored)
         self.graph, self.values, self.output = self._part.graph, self._part.values, found.output
         self._images, self._pixels = found.images, pixels
+        self._gives_features = found.head.kind is Kind.FEATURES
+        if self._gives_features:
+            self._channel_axis = features.channel_axis(found.graph, found.images, found.output)
         declared = 1 if pixels.layout == "HWC" else (found.shape or [None])[0]
         self.batch = declared or portability.hard_coded_batch(self.graph, found.images)
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
-        return self._import(images, [self.output])[0]
+        [values] = self._import(images, [self.output])
+        if self._gives_features:
+            return features.pooled(values, tf.shape(images)[0], self._channel_axis)
+        return values
 
     def run(self, batches: Sequence[np.ndarray], size: int | None) -> list[np.ndarray]:
         with explaining(), tf.Graph().as_default():

@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from tf1train.errors import CheckpointError
 from tf1train.graph_import import contrib_ops, ends, files
+from tf1train.graph_import.old_ops import modernise
 from tf1train.graph_import.weights import Keys, checkpoint_keys
 from tf1train.graph_import.wiring import GraphError, Wiring, add_body, become, operands
 from tf1train.io import limits
@@ -50,6 +51,7 @@ class Stored:
             limits.check_constants(str(file), sum(map(_size_of, graph_def.node)))
             bulk = dict(_take_bulk(graph_def))
             graph = _with_stock_ops(Wiring(graph_def, bulk))
+            modernise(graph)
             if meta.HasField("object_graph_def"):
                 _write_out_calls(graph)
         # A message's memory is freed only as a whole, so nothing of the file's may be kept.

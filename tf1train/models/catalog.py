@@ -1,5 +1,6 @@
 """Which models exist and which options they take. Commands read this before TensorFlow loads."""
 
+import dataclasses
 import difflib
 import importlib
 import math
@@ -13,6 +14,8 @@ from tf1train.models.own import is_own
 from tf1train.models.spec import ModelSpec
 
 DEFAULT_MODEL = "resnet18"
+# A new head on the features of a stored graph.
+FEATURES_MODEL = "stored_graph"
 STEMS = ("auto", "7x7", "3x3", "3x3_stride2")
 DATA_FORMATS = ("auto", "NHWC", "NCHW")
 
@@ -29,9 +32,12 @@ def _called_by_the_recipe(*_: object) -> NoReturn:
 
 # The recipe calls the user's function, which brings its own regularisers and layout.
 _OWN = ModelSpec(_called_by_the_recipe, head_scope="", weight_decay=0.0, layouts=("NHWC",))
+_ON_FEATURES = dataclasses.replace(_OWN, head_scope="logits")
 
 
 def model_spec(name: str) -> ModelSpec:
+    if name == FEATURES_MODEL:
+        return _ON_FEATURES
     if is_own(name):
         return _OWN
     if name not in MODELS:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tf1train import models
+from tf1train import layers, models
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.models.catalog import model_spec
 from tf1train.models.own import is_own
 from tf1train.recipe.settings import Model, Settings
 
 if TYPE_CHECKING:
+    from tf1train.recipe.model.backbone import Backbone
     from tf1train.recipe.model.user_model import OwnModel
 
 
@@ -25,10 +26,15 @@ class Classifier:
     label_smoothing: float = 0.0
     class_weights: tuple[float, ...] = ()
     own: "OwnModel | None" = None
+    backbone: "Backbone | None" = None
 
     @classmethod
     def for_training(
-        cls, settings: Settings, labels: np.ndarray | None, own: "OwnModel | None"
+        cls,
+        settings: Settings,
+        labels: np.ndarray | None,
+        own: "OwnModel | None",
+        backbone: "Backbone | None",
     ) -> "Classifier":
         """`labels` are those of the training split, if there is one."""
         decoupled = settings.optimizer.optimizer == "adamw"
@@ -37,7 +43,8 @@ class Classifier:
         if settings.loss.balance_classes and labels is not None:
             weights = _balancing_weights(labels, settings.model.num_classes)
         frozen = settings.weights.freeze_batch_norm
-        return cls(settings.model, decay, frozen, settings.loss.label_smoothing, weights, own)
+        smoothing = settings.loss.label_smoothing
+        return cls(settings.model, decay, frozen, smoothing, weights, own, backbone)
 
     @property
     def head(self) -> list[str]:
@@ -50,6 +57,9 @@ class Classifier:
 
     def _forward(self, images: tf.Tensor, is_training: bool) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The logits, and the losses that the model adds."""
+        if self.backbone:
+            # A table of features gives rows in place of pictures.
+            return self._new_head(images if images.shape.rank == 2 else self.backbone(images)), []
         images = tf.cast(images, self.model.precision) if is_training else images
         if self.own:
             call = self.own.call(images, is_training, self.weight_decay)
@@ -66,6 +76,17 @@ class Classifier:
             freeze_batch_norm=self.freeze_batch_norm,
         )
         return logits, []
+
+    def _new_head(self, features: tf.Tensor) -> tf.Tensor:
+        return layers.fully_connected(
+            features,
+            self.model.num_classes,
+            activation_fn=None,
+            weights_initializer=tf.zeros_initializer(),
+            weights_regularizer=layers.l2_regularizer(self.weight_decay or 0.0),
+            reuse=tf.AUTO_REUSE,
+            scope=self.head[0],
+        )
 
     def __call__(self, batch: Mapping[str, tf.Tensor], is_training: bool) -> dict[str, tf.Tensor]:
         """The mean `loss`, and a row for each example under the other keys."""

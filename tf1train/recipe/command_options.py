@@ -1,10 +1,13 @@
 """The options of the other commands: test, predict, export, inspect and convert."""
 
 import dataclasses
+from pathlib import Path
 
+from tf1train.errors import OptionError
 from tf1train.models import catalog
 from tf1train.recipe.declaring import Bundle, Group, option
 from tf1train.recipe.settings import (
+    FEED_RULE,
     SOURCE_OPTIONS,
     Changes,
     Data,
@@ -39,7 +42,7 @@ class Ends(Group):
     feed: tuple[str, ...] = option(
         None,
         "Values for its flags and other single inputs, as in mode=eval,temperature=1.",
-        rule=(lambda pairs: all("=" in pair for pair in pairs), "pairs of the form name=value"),
+        rule=FEED_RULE,
     )
 
     @property
@@ -69,6 +72,9 @@ class Raw(Group):
     heading = "Any stored model, not only an image classifier"
     raw: bool = option(False, "Take the model as it is: arrays go in, and arrays come out.")
     output: str | None = option(None, "The .npz file for its outputs.")
+    probe: str | None = option(
+        None, "An .npz file of real inputs to check the export with. By default they are made up."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +121,12 @@ class Export(Group):
         "saved_model", "For TensorFlow, LiteRT or ONNX.", choices=("saved_model", "tflite", "onnx")
     )
     overwrite: bool = option(False, "Replace an earlier export in that folder.")
+
+    @property
+    def folder(self) -> Path:
+        if not self.export_dir:
+            raise OptionError("--export_dir must name a folder.")
+        return Path(self.export_dir).expanduser().resolve()
 
 
 @dataclasses.dataclass(frozen=True)

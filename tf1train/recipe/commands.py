@@ -63,18 +63,15 @@ def predict(trained: Trained, pictures: Any, options: CommandOptions) -> list[di
 
 
 def export(trained: Trained, options: CommandOptions) -> tuple[Path, Preprocessing]:
-    wanted = options.export
-    if not wanted.export_dir:
-        raise OptionError("--export_dir must name a folder.")
-    folder = Path(wanted.export_dir).expanduser().resolve()
+    wanted, folder = options.export, options.export.folder
     runtime.load_tensorflow()
     from tf1train.ops.sampler import stock_ops_only
-    from tf1train.serving import converting, export_files, saved_model
+    from tf1train.serving import converting, export_files, plain_model, saved_model
 
     converting.require_converter(wanted.format)
     write: Callable[..., object] = saved_model.write_saved_model
     if wanted.format != "saved_model":
-        write = functools.partial(converting.write_converted, format=wanted.format)
+        write = functools.partial(plain_model.write_converted, format=wanted.format)
     inputs = functools.partial(trained.inputs, options)
     with export_files.replacing(folder, inputs, overwrite=wanted.overwrite) as output:
         # The layout that every processor runs.
@@ -86,6 +83,7 @@ def export(trained: Trained, options: CommandOptions) -> tuple[Path, Preprocessi
                 restore=model.restore,
                 preprocessing=model.preprocessing,
                 class_names=model.class_names,
+                largest_batch=model.largest_batch,
             )
     if model.largest_batch and wanted.format != "tflite":
         logger.warning("Its graph takes at most %d images at a time.", model.largest_batch)

@@ -33,6 +33,7 @@ from tf1train.summaries.metrics_log import read_metrics
 if TYPE_CHECKING:
     import tensorflow.compat.v1 as tf
 
+    from tf1train.recipe.train.feature_table import FeatureTable
     from tf1train.session.manager import SessionManager
     from tf1train.towers.towers import Towers
 
@@ -120,31 +121,36 @@ class Evaluator:
         batch_size: int,
         data: Data,
         independent: bool = False,
+        table: "FeatureTable | None" = None,
     ) -> None:
+        """With a `table`, `logits` gets its features in place of the pictures."""
         import tensorflow.compat.v1 as tf
 
-        from tf1train.data.pipeline import evaluation_batches
+        from tf1train.data.pipeline import evaluation_batches, evaluation_indices
         from tf1train.towers.prefetcher import Prefetcher
 
         self._score = functools.partial(score, independent=independent)
-        self._cluster = towers.cluster
+        self._cluster, self._table = towers.cluster, table
         self._size = len(split)
         host_batch = min(batch_size, len(split)) * len(towers.devices)
         self._steps = -(-len(split) // (host_batch * self._cluster.size))
         with tf.name_scope("evaluation"):
-            batches = evaluation_batches(
-                split,
-                preprocessing,
-                batch_size=host_batch,
-                host_index=self._cluster.index,
-                num_hosts=self._cluster.size,
-                **data.reading,
-            )
+            hosts: dict[str, Any] = {
+                "host_index": self._cluster.index,
+                "num_hosts": self._cluster.size,
+            }
+            if table:
+                batches = evaluation_indices(split, batch_size=host_batch, **hosts)
+            else:
+                batches = evaluation_batches(
+                    split, preprocessing, batch_size=host_batch, **hosts, **data.reading
+                )
             self._input = Prefetcher(
                 batches, towers=towers, capacity=2, autostart=False, name="validation_input"
             )
 
             def tower_fn(batch: Mapping[str, tf.Tensor], is_training: bool) -> list[tf.Tensor]:
+                batch = table.looked_up(batch) if table else batch
                 return [
                     logits(batch["images"]),
                     batch["labels"],
@@ -158,6 +164,8 @@ class Evaluator:
         """None if a stop was requested before the end."""
         from tf1train.training.run_epoch import one_pass
 
+        if self._table and not self._table.fill(sess, manager):
+            return None
         parts = []
         batches = one_pass(sess, lambda: sess.run(self._outputs), [self._input])
         bar = tqdm(

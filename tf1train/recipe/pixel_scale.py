@@ -1,8 +1,9 @@
-"""What --normalization, --mean, --std and --channel_order make of a model's usual input."""
+"""What the options for the pixels' scale, order and view make of a model's usual input."""
 
 import dataclasses
 from collections.abc import Sequence
 
+from tf1train.checkpoints.run_config import RunConfig
 from tf1train.data.preprocessing import NORMALIZATIONS, Preprocessing
 from tf1train.errors import OptionError
 from tf1train.recipe.settings import Input
@@ -31,6 +32,32 @@ def rescaled_as(wanted: Input, trained: Preprocessing) -> Preprocessing:
 def scaled_like(trained: Preprocessing, other: Preprocessing) -> Preprocessing:
     """`other`, with the colours' order and statistics of `trained`."""
     return other.in_order(trained.channel_order).scaled_by(*trained.statistics)
+
+
+def input_of_features(wanted: Input, run: RunConfig) -> Preprocessing:
+    """A stored graph's features take one size and one scale. Only the view may change."""
+    trained = Preprocessing.from_json(run.preprocessing)
+    for name in ("image_size", "channels", "normalization", "mean", "std", "channel_order"):
+        if (value := getattr(wanted, name)) and value != run.flags.get(name):
+            raise OptionError(
+                f"This run's features are those of a stored graph, which takes {trained}. "
+                f"Leave --{name} out."
+            )
+    return viewed_as(wanted, trained)
+
+
+def viewed_as(wanted: Input, usual: Preprocessing) -> Preprocessing:
+    """For an input whose size is fixed."""
+    side = min(usual.shape[:2])
+    if (wanted.val_image_size or side) < side:
+        raise OptionError(
+            f"--val_image_size={wanted.val_image_size} is too small to crop {side} pixels from."
+        )
+    return dataclasses.replace(
+        usual,
+        short_side=wanted.val_image_size or usual.short_side,
+        resize=wanted.resize_method or usual.resize,
+    )
 
 
 def superseded(wanted: Input, channel_order: str | None) -> set[str]:

@@ -20,6 +20,11 @@ from tf1train.optimizers.by_name import LEARNING_RATES
 from tf1train.recipe.declaring import Bundle, Group, option
 
 _BELOW_ONE = {"minimum": 0, "rule": (lambda value: value < 1, "a number below 1")}
+FEED_RULE = (lambda pairs: all("=" in pair for pair in pairs), "pairs of the form name=value")
+
+
+def _other_model(value: object) -> str | None:
+    return catalog.FEATURES_MODEL if value == catalog.FEATURES_MODEL else own_name(value)
 
 
 def _share(help: str, default: float | None = None) -> Any:
@@ -33,7 +38,7 @@ class Schedule(Group):
     max_epochs: float | None = option(
         None,
         "Stop at this epoch. With no limit given: 5 on the sample or with pretrained weights, "
-        "100 with the piecewise schedule, otherwise 30.",
+        "50 for a new head without augmentation, 100 with the piecewise schedule, otherwise 30.",
         minimum=0,
     )
     batch_size: int = option(
@@ -121,7 +126,7 @@ class Model(Group):
         None,
         f"By default that of the weights, or {catalog.DEFAULT_MODEL}.",
         choices=tuple(catalog.MODELS),
-        besides=(own_name, "your own as FILE.py:FUNCTION"),
+        besides=(_other_model, "your own as FILE.py:FUNCTION"),
     )
     num_classes: int = option(
         None, "By default it follows the data.", minimum=1, maximum=limits.MAX_CLASSES
@@ -137,6 +142,10 @@ class Model(Group):
         "float32", "Weights stay float32.", choices=("float32", "bfloat16", "float16")
     )
     sync_batch_norm: bool = option(False, "Normalise with the moments of all towers.")
+
+    @property
+    def is_on_features(self) -> bool:
+        return self.model == catalog.FEATURES_MODEL
 
     def check(self) -> None:
         catalog.check_options(self.model, self.stem, self.data_format, self.stride_on_1x1)
@@ -289,6 +298,7 @@ class Weights(Group):
     pretrained_ckpt_path: str | None = option(
         None,
         "A TensorFlow checkpoint, a .safetensors file, or hf:timm/resnet18.a1_in1k. "
+        "With --feature_tensor, also a frozen .pb, a SavedModel or a Keras .h5 file. "
         "Used only while the run folder has no checkpoint.",
     )
     head_lr_multiplier: float = option(
@@ -319,6 +329,24 @@ class Weights(Group):
     @property
     def renames(self) -> dict[str, str]:
         return dict(pair.split("=") for pair in self.scope_map)
+
+
+@dataclasses.dataclass(frozen=True)
+class Features(Group):
+    heading = "A new head on the features of any stored model, which --pretrained_ckpt_path names"
+    feature_tensor: str | None = option(
+        None, "The tensor, or the Keras layer, that gives them. Only the head is trained."
+    )
+    input_tensor: str | None = option(None, "The tensor that takes the images, if in doubt.")
+    feed: tuple[str, ...] = option(
+        None,
+        "Values for its flags and other single inputs, as in mode=eval,temperature=1.",
+        rule=FEED_RULE,
+    )
+    moving_averages: bool | None = option(None, "Use its checkpoint's averages of the weights.")
+    initial_statistics: bool | None = option(
+        None, "Accept batch norm's first statistics, because its job trained with them."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -390,6 +418,7 @@ class TrainOptions(Bundle):
     loss: Loss
     compression: Compression
     weights: Weights
+    features: Features
     saving: Saving
     devices: Devices
     retired: Retired

@@ -1,5 +1,6 @@
 """Reads what earlier training left: a run's `config.json`, and weights to start from."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -7,6 +8,7 @@ import logging
 import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from tf1train.checkpoints.run_config import SPLIT_FILE, RunConfig, damaged, read
 from tf1train.data.division import Sides
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.errors import OptionError, UserError
+from tf1train.graph_import.places import whole_model_at
 from tf1train.io.text import printable
 from tf1train.models import catalog
 from tf1train.models.hub import Statistics
@@ -23,6 +26,9 @@ from tf1train.models.own import is_own
 from tf1train.models.pretrained import Pretrained, is_pretrained_source
 from tf1train.recipe.declaring import checked
 from tf1train.recipe.settings import ARCHITECTURE, TRAIN_OPTIONS
+
+if TYPE_CHECKING:
+    from tf1train.recipe.model.backbone import Backbone
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +84,16 @@ class Origin:
     kernel_scale: float | None = None
     # The run that they are of, if it is one of tf1train's.
     run: RunConfig | None = None
+    # The input of a stored graph that gives features.
+    preprocessing: Preprocessing | None = None
+
+
+def is_a_run_on_features(path: str, tensor: str) -> bool:
+    """Whether `path` is of a run that trained a head on this tensor."""
+    with contextlib.suppress(UserError):
+        run = None if whole_model_at(path) else read_config(folder_of(path))
+        return bool(run and run.flags.get("feature_tensor") == tensor)
+    return False
 
 
 def needs_the_function(run: RunConfig) -> str:
@@ -129,11 +145,23 @@ class Source:
         return read_checkpoint(self._path)[1]
 
     @functools.cached_property
+    def backbone(self) -> "Backbone":
+        """That of a run on features."""
+        return backbone_of_run(folder_of(self._path))
+
+    @functools.cached_property
     def _pretrained(self) -> tuple[str, Pretrained, Mapping[str, np.ndarray]]:
         weights = Pretrained(self._path)
         model = self._model or weights.model()
         # The user's function has the same names if it builds on `models.feature_maps`.
         return model, weights, weights.values(weights.model() if is_own(model) else model)
+
+
+def backbone_of_run(folder: Path) -> "Backbone":
+    runtime.load_tensorflow()
+    from tf1train.recipe.model.backbone import Backbone
+
+    return Backbone.of_run(folder)
 
 
 def recognised_model(variable_names: Collection[str]) -> str:

@@ -1,27 +1,46 @@
-"""Exports for other runtimes: the model's file, beside its class names and its preprocessing."""
+"""Converts a function, and compares the result with it. A failure names the op to blame."""
 
-import hashlib
+import contextlib
+import dataclasses
 import importlib.util
-import json
+import logging
+import os
+import pickle
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tf1train.data.preprocessing import Preprocessing
 from tf1train.errors import UserError
-from tf1train.io.outputs import Replacement
-from tf1train.io.text import printable
+from tf1train.graph_import.wiring import Wiring, node_name
+from tf1train.io.text import printable, some_of
 from tf1train.serving import converters
-from tf1train.serving.export_files import LABELS_FILE, PREPROCESSING_FILE, WRITER
+from tf1train.serving.comparison import Probe, mismatch, outputs_with_ties
+from tf1train.serving.function import Function, as_arrays
+
+logger = logging.getLogger(__name__)
 
 _PACKAGES = {"tflite": ["ai_edge_litert"], "onnx": ["tf2onnx", "onnxruntime"]}
-_TOLERANCE = 1e-3
+# The converters and the runtimes name what they lack only in their logs.
+_LACKING = re.compile(
+    r"'tf\.(\w+)' op is neither|Tensorflow op \[\S+ (\w+)\] is not|Cannot retrace the op (\w+):"
+    r"|No Op registered for (\w+)"
+)
+# A loop that was converted wrongly may never end.
+_MOST_MINUTES = 30
+_ENDS_OF = {"Exit": "the loop that ends at", "Merge": "the condition that ends at"}
+
+
+class _ExportError(Exception):
+    """`ops` are known to be the cause, and `output` to show it."""
+
+    def __init__(self, problem: str, ops: Collection[str] = (), output: str | None = None) -> None:
+        super().__init__(problem)
+        self.ops, self.output = sorted(ops), output
 
 
 def require_converter(format: str) -> None:
@@ -32,89 +51,98 @@ def require_converter(format: str) -> None:
         )
 
 
-def write_converted(
-    output: Replacement,
-    *,
-    format: str,
-    probabilities: Callable[[tf.Tensor], tf.Tensor],
-    restore: Callable[[tf.Session], object],
-    preprocessing: Preprocessing,
-    class_names: Sequence[str],
-) -> None:
-    """`probabilities` must use stock ops only."""
-    batch = 1 if format == "tflite" else None
-    pixels = np.random.RandomState(0).uniform(0, 255, [1, *preprocessing.shape])
-    sample = ((pixels - preprocessing.mean) / preprocessing.std).astype(np.float32)
-    frozen, expected = _frozen(probabilities, restore, [batch, *preprocessing.shape], sample)
-    model, computed = _convert(format, frozen, sample)
-    if not np.allclose(computed, expected, 0, _TOLERANCE):
-        raise UserError(
-            f"The model is not exported: as {format}, its probabilities for a test picture are "
-            f"off by {np.abs(computed - expected).max():.2g}. --format=saved_model is exact."
-        )
-    labels = "".join(f"{printable(name)}\n" for name in class_names)
-    files = {f"model.{format}": model, LABELS_FILE: labels.encode()}
-    description = {
-        **preprocessing.to_json(),
-        "channel_order": preprocessing.channel_order,
-        "class_names": list(class_names),
-        "written_by": WRITER,
-        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
-    }
-    files[PREPROCESSING_FILE] = (json.dumps(description, indent=1) + "\n").encode()
-    for name, content in reversed(files.items()):
-        with output.open(name) as file:
-            file.write(content)
+def converted(function: Function, format: str, probes: Sequence[Probe]) -> bytes:
+    """The model's file, once its own runtime has given the probes' outputs."""
+    try:
+        return _converted(function, format, probes)
+    except _ExportError as error:
+        if error.ops:
+            cause = f"it lacks the op {some_of(error.ops)}."
+        else:
+            logger.info("The export has failed. Looking for the op that causes that.")
+            node = _culprit(function, format, probes, error.output)
+            place = _ENDS_OF.get(node.op, f"the op {node.op}, which is")
+            cause = printable(f"{error}. That begins with {place} {node.name}.")
+        advice = "" if format == "saved_model" else " --format=saved_model takes any op."
+        raise UserError(f"The model cannot be converted to {format}: {cause}{advice}") from None
 
 
-def _frozen(
-    probabilities: Callable[[tf.Tensor], tf.Tensor],
-    restore: Callable[[tf.Session], object],
-    shape: Sequence[int | None],
-    sample: np.ndarray,
-) -> tuple[tf.GraphDef, np.ndarray]:
-    with tf.Graph().as_default() as graph:
-        images = tf.placeholder(tf.float32, shape, converters.INPUT)
-        with tf.name_scope("model"):
-            scores = probabilities(images)
-        output = tf.identity(scores, name=converters.OUTPUT)
-        with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as sess:
-            restore(sess)
-            expected = sess.run(output, {images: sample})
-            frozen = tf.graph_util.convert_variables_to_constants(
-                sess, graph.as_graph_def(), [converters.OUTPUT]
-            )
-    for node in (*frozen.node, *(n for f in frozen.library.function for n in f.node_def)):
-        node.ClearField("device")
-        # TFLite's converter crashes on these.
-        if node.op == "EnsureShape":
-            node.op = "Identity"
-            del node.attr["shape"]
-    return frozen, expected
+def check_saved_model(folder: Path, probes: Sequence[Probe]) -> None:
+    try:
+        _check(folder, "saved_model", None, probes)
+    except _ExportError as error:
+        cause = f"it lacks the op {some_of(error.ops)}" if error.ops else printable(str(error))
+        raise UserError(f"The model cannot be exported for TensorFlow: {cause}.") from None
 
 
-def _convert(format: str, frozen: tf.GraphDef, sample: np.ndarray) -> tuple[bytes, np.ndarray]:
-    """In a process of its own: converters change global settings, flood stderr and may abort."""
+def _converted(function: Function, format: str, probes: Sequence[Probe]) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        (folder / converters.GRAPH).write_bytes(frozen.SerializeToString())
-        np.save(folder / converters.SAMPLE, sample)
-        command = [sys.executable, "-m", converters.__name__, format, scratch]
+        _check(Path(scratch), format, function, probes)
+        return Path(scratch, converters.MODEL_FILES[format]).read_bytes()
+
+
+def _check(
+    folder: Path,
+    format: str,
+    function: Function | None,
+    probes: Sequence[Probe],
+) -> None:
+    calls = [(probe.signature, probe.given) for probe in probes]
+    (folder / converters.JOB).write_bytes(pickle.dumps((format, function, calls)))
+    try:
         done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", cwd=scratch
+            [sys.executable, "-m", converters.__name__, str(folder)],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=folder,
+            # A GPU would round otherwise than the source did.
+            env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},
+            timeout=60 * _MOST_MINUTES,
         )
-        if done.returncode:
-            raise UserError(f"The model cannot be converted to {format}: {_cause(done, frozen)}")
-        return (folder / converters.MODEL).read_bytes(), np.load(folder / converters.RESULT)
+    except subprocess.TimeoutExpired:
+        raise UserError(
+            f"The model is not exported: converting it to {format} and running it had not ended "
+            f"after {_MOST_MINUTES} minutes."
+        ) from None
+    if done.returncode:
+        ops = {"".join(groups) for groups in _LACKING.findall(done.stderr)}
+        raise _ExportError(_last_words(done), ops)
+    results = pickle.loads((folder / converters.RESULTS).read_bytes())
+    with_ties = outputs_with_ties(function) if function else ()
+    if found := mismatch(probes, list(map(as_arrays, results)), with_ties):
+        name, difference = found
+        raise _ExportError(f"on a test input, its output {name} {difference}", output=name)
 
 
-def _cause(done: subprocess.CompletedProcess[str], frozen: tf.GraphDef) -> str:
-    """The converters name what they lack only in their logs."""
-    lacking = re.findall(r"'tf\.(\w+)' op |Tensorflow op \[\S+ (\w+)\] is not", done.stderr)
-    ops = {tflite or onnx for tflite, onnx in lacking}
-    failed = re.findall(r"Failed to convert node '?([^\s']+)", done.stderr)
-    ops |= {node.op for node in frozen.node if node.name in failed}
-    if ops:
-        return f"it lacks the op {', '.join(sorted(ops))}. --format=saved_model takes any op."
-    last = done.stderr.strip().rpartition("\n")[2]
-    return printable(f"its converter ended with status {done.returncode}. {last[:300]}")
+def _last_words(done: subprocess.CompletedProcess[str]) -> str:
+    if done.returncode < 0:
+        return f"the converter or the runtime crashed with signal {-done.returncode}"
+    errors = re.findall(r"^[\w.]+: (.+)", done.stderr, re.MULTILINE) or ["no message"]
+    return f"the converter or the runtime failed ({errors[-1][:300].rstrip('. ')})"
+
+
+def _culprit(
+    function: Function, format: str, probes: Sequence[Probe], output: str | None
+) -> tf.NodeDef:
+    """The first op whose result cannot be exported, found by halving the graph."""
+    graph = Wiring(function.graph_def)
+    ends = [function.outputs[output]] if output else list(function.outputs.values())
+    fed = graph.downstream(graph[tensor] for tensor in function.inputs.values())
+    cleared = set(map(node_name, function.inputs.values()))
+    culprit = None
+    with function.session() as sess:
+        while suspects := [n for n in graph.upstream(ends) if n.name in fed - cleared]:
+            node = suspects[len(suspects) // 2]
+            cleared.add(node.name)
+            port = next((t for t in ends if node_name(t) == node.name), f"{node.name}:0")
+            part = dataclasses.replace(function, outputs={"result": port})
+            # A tensor inside a loop or a branch cannot be an output.
+            with contextlib.suppress(tf.errors.OpError, ValueError):
+                own = [Probe(probe.given, part.run(sess, probe.given)) for probe in probes]
+                try:
+                    _converted(part, format, own)
+                    cleared |= {above.name for above in graph.upstream([port])}
+                except _ExportError:
+                    culprit, ends = node, [port]
+    return culprit or graph[ends[0]]

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -15,6 +15,7 @@ from tf1train.errors import UserError
 from tf1train.io import outputs
 
 LABELS_FILE, PREPROCESSING_FILE, WRITER = "labels.txt", "preprocessing.json", "tf1train"
+SIGNATURE_FILE = "signature.json"
 _GRAPH = "saved_model.pb"
 _VARIABLES = {"variables.index", "variables.data-00000-of-00001"}
 _OUTPUTS = {"probabilities", "class_index", "class_name", "class_names"}
@@ -37,12 +38,32 @@ def replacing(
         yield output
 
 
+def write_described(
+    output: outputs.Replacement,
+    files: Mapping[str, bytes],
+    name: str,
+    description: Mapping[str, object],
+) -> None:
+    """Writes the description as `name`, with what it takes to know all these files again."""
+    digests = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
+    text = json.dumps({**description, "written_by": WRITER, "sha256": digests}, indent=1)
+    # The first of `files` comes last: a server takes its presence for a complete model.
+    for file, content in reversed({**files, name: f"{text}\n".encode()}.items()):
+        with output.open(file) as stream:
+            stream.write(content)
+
+
 def _own_entries(folder: Path) -> Iterator[str]:
     yield from _saved_model_entries(folder)
+    for name in (PREPROCESSING_FILE, SIGNATURE_FILE):
+        yield from _described_entries(folder, name)
+
+
+def _described_entries(folder: Path, file: str) -> Iterator[str]:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        description = json.loads((folder / PREPROCESSING_FILE).read_bytes())
+        description = json.loads((folder / file).read_bytes())
         if description["written_by"] == WRITER:
-            yield PREPROCESSING_FILE
+            yield file
             for name in description["sha256"].keys() & os.listdir(folder):
                 digest = hashlib.sha256((folder / name).read_bytes()).hexdigest()
                 if digest == description["sha256"][name]:

@@ -4,15 +4,21 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf1train.data import transforms
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.io.outputs import Replacement
+from tf1train.serving.comparison import Probe, refuse_divergence
+from tf1train.serving.converting import check_saved_model
 from tf1train.serving.decoder import decode_image
+from tf1train.serving.function import CPU_ONLY, DEFAULT_SIGNATURE
+from tf1train.serving.probes import encoded_picture, pattern
 
 # The collection in which the commands find the class names and the preprocessing again.
 DESCRIPTION = "tf1train_description"
@@ -27,6 +33,7 @@ def write_saved_model(
     restore: Callable[[tf.Session], object],
     preprocessing: Preprocessing,
     class_names: Sequence[str],
+    largest_batch: int | None,
 ) -> None:
     """`probabilities` must use stock ops only."""
     # TensorFlow takes paths for glob patterns, so it writes where the path is ours to choose.
@@ -35,8 +42,10 @@ def write_saved_model(
             signatures = _signatures(probabilities, preprocessing, class_names)
         description = {"class_names": list(class_names), "preprocessing": preprocessing.to_json()}
         tf.add_to_collection(DESCRIPTION, json.dumps(description))
-        with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as sess:
+        with tf.Session(config=CPU_ONLY) as sess:
             restore(sess)
+            probes = _probes(sess, signatures, preprocessing, min(largest_batch or 2, 2))
+            refuse_divergence(probes)
             builder = tf.saved_model.Builder(os.path.join(scratch, "model"))
             builder.add_meta_graph_and_variables(
                 sess,
@@ -46,10 +55,32 @@ def write_saved_model(
                 strip_default_attrs=True,
             )
             builder.save()
+        check_saved_model(Path(scratch, "model"), probes)
         # The graph comes last: a server takes its presence for a complete model.
         shutil.copytree(Path(scratch, "model", "variables"), output.stage("variables"))
         for path in sorted(Path(scratch, "model").glob("*.pb")):
             shutil.copyfile(path, output.stage(path.name))
+
+
+def _probes(
+    sess: tf.Session, signatures: Mapping[str, Any], preprocessing: Preprocessing, count: int
+) -> list[Probe]:
+    height, width, channels = preprocessing.shape
+    random = np.random.RandomState(0)
+    pixels = (255 * pattern((count, height + 3, width + 5, 3), random)).astype(np.uint8)
+    plain = pixels[:, :height, :width, :channels] - np.array(preprocessing.mean)
+    given = {
+        DEFAULT_SIGNATURE: np.array([encoded_picture(one, "PNG") for one in pixels], object),
+        "pixels": pixels,
+        PREPROCESSED: (plain / preprocessing.std).astype(np.float32),
+    }
+    probes = []
+    for key, values in given.items():
+        [(name, input)] = signatures[key].inputs.items()
+        scores = signatures[key].outputs["probabilities"].name
+        expected = sess.run({"probabilities": scores}, {input.name: values})
+        probes.append(Probe({name: values}, expected, key))
+    return probes
 
 
 def _signatures(
@@ -87,9 +118,7 @@ def _signatures(
     plain = tf.placeholder(tf.float32, [None, *preprocessing.shape], name="preprocessed")
     define = tf.saved_model.predict_signature_def
     return {
-        tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: define(
-            {"images": encoded}, outputs(decoded)
-        ),
+        DEFAULT_SIGNATURE: define({"images": encoded}, outputs(decoded)),
         "pixels": define({"pixels": pixels}, outputs(view(pixels[..., :3]))),
         PREPROCESSED: define({"images": plain}, {"probabilities": scores_of(plain)}),
     }

@@ -14,16 +14,17 @@ from tf1train.errors import OptionError
 from tf1train.graph_import import modes
 from tf1train.graph_import.extraction import Pass, Search, pass_between
 from tf1train.graph_import.flags import in_words
+from tf1train.graph_import.heads import Kind
 from tf1train.graph_import.network import Network
 from tf1train.graph_import.pixels import pixels_of
 from tf1train.graph_import.scaling import Scaling, shown_scaling
 from tf1train.graph_import.statistics import never_updated
 from tf1train.graph_import.stored import Stored
-from tf1train.graph_import.wiring import VARIABLES, GraphError
+from tf1train.graph_import.wiring import VARIABLES, GraphError, node_name
 from tf1train.io.text import printable
 from tf1train.recipe.command_options import Ends
 from tf1train.recipe.model.load import Arrays
-from tf1train.recipe.pixel_scale import rescaled_as, scaled_as
+from tf1train.recipe.pixel_scale import rescaled_as, scaled_as, viewed_as
 from tf1train.recipe.settings import Input
 from tf1train.serving.saved_model import DESCRIPTION, PREPROCESSED
 
@@ -56,17 +57,26 @@ class OldGraph:
     stale_variance: str | None
 
     @classmethod
-    def open(cls, stored: Stored, ends: Ends, wanted: Input) -> "OldGraph":
+    def open(
+        cls, stored: Stored, ends: Ends, wanted: Input, *, features: str | None = None
+    ) -> "OldGraph":
+        """With `features`, it ends at that tensor, and not at class scores."""
         meta = stored.meta
         notes = meta.collection_def[DESCRIPTION].bytes_list.value
         is_export = bool(notes) and not ends.are_given
+        if is_export and features:
+            # Its other signatures scale the pictures themselves.
+            plain = stored.graph[meta.signature_def[PREPROCESSED].inputs["images"].name]
+            is_export = node_name(features) in stored.graph.downstream([plain])
         if is_export:
             served = meta.signature_def[PREPROCESSED]
             ends = Ends(served.inputs["images"].name, served.outputs["probabilities"].name)
         with stored.naming():
             search = Search(stored, ends.input_tensor, ends.fed)
             opened, errors = [], []
-            for found in search.passes(ends.output_tensor):
+            for found in (
+                search.passes_to(features) if features else search.passes(ends.output_tensor)
+            ):
                 # At a tensor that the user names, the user's word on its scale holds.
                 is_said = is_export or (ends.input_tensor and wanted.says_the_scale)
                 is_open = found.dtype.is_floating and is_said
@@ -96,6 +106,8 @@ class OldGraph:
     def summary(self) -> str:
         found, classes = self.found, f"{self.network.num_classes} classes"
         classes += " with a sigmoid each" if self.network.independent else ""
+        if found.head.kind is Kind.FEATURES:
+            classes = f"{self.network.num_classes:,} features"
         return printable(", ".join([f"{found.input} to {found.output}", classes, *self.changes]))
 
     @functools.cached_property
@@ -110,16 +122,7 @@ class OldGraph:
         else:
             usual = Preprocessing(shape=shape, short_side=min(shape[:2]))
             usual = usual.scaled_by(*(self.scaling or Scaling()).statistics())
-        side = min(usual.shape[:2])
-        if (wanted.val_image_size or side) < side:
-            raise OptionError(
-                f"--val_image_size={wanted.val_image_size} is too small to crop {side} pixels from."
-            )
-        shown = dataclasses.replace(
-            usual,
-            short_side=wanted.val_image_size or usual.short_side,
-            resize=wanted.resize_method or usual.resize,
-        )
+        shown = viewed_as(wanted, usual)
         asked = rescaled_as(wanted, shown) if stored else scaled_as(wanted, shown)
         if not self.scaling:
             return asked

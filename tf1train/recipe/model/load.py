@@ -31,9 +31,9 @@ from tf1train.models.own import is_own, source_file
 from tf1train.models.spec import Metric
 from tf1train.recipe.command_options import Averages, Choice, CommandOptions, Ends, Labels
 from tf1train.recipe.datasets import preprocessing_from
-from tf1train.recipe.pixel_scale import rescaled_as, scaled_like
+from tf1train.recipe.pixel_scale import input_of_features, rescaled_as, scaled_like
 from tf1train.recipe.settings import ARCHITECTURE, Input, Model, Schedule
-from tf1train.recipe.stored_run import DEFAULT_RUNS, read_config, recognised_model
+from tf1train.recipe.stored_run import DEFAULT_RUNS, backbone_of_run, read_config, recognised_model
 
 if TYPE_CHECKING:
     import tensorflow.compat.v1 as tf
@@ -234,12 +234,12 @@ class Trained:
         # tf1train's own training updates them, unless it was told to keep them.
         is_trained = stale and "data_position" not in values and has_learned(values.values())
         # A model that another program's scopes give away has that program's scale.
-        doubts = _doubts(options, bool(spec.telltale_scope), stale if is_trained else None)
-        self._mention_averages(options.averages, self._weights[1])
+        doubts = doubts_of(options, bool(spec.telltale_scope), stale if is_trained else None)
+        self.mention_averages(options.averages, self._weights[1])
         trained = self._built(model, options, values, preprocessing, None)
         return dataclasses.replace(trained, is_assumed=True, doubts=doubts)
 
-    def _mention_averages(self, wanted: Averages, used: Collection[str]) -> None:
+    def mention_averages(self, wanted: Averages, used: Collection[str]) -> None:
         stored = self._weights[1]
         unused = [name for name in averaged_weights(stored) if name in used and stored[name].ndim]
         if unused and not _averages(stored) and not wanted.moving_averages:
@@ -273,7 +273,9 @@ class Trained:
             return self._of_network(network, preprocessing, classes)
         seed = self.config.seed_of_constants if self.config else 0
         own = own_model(model, preprocessing, options.schedule.batch_size, seed)
-        logits, metrics = Classifier(model, own=own).logits, model_spec(model.model).metrics
+        backbone = backbone_of_run(self.folder) if model.is_on_features else None
+        logits = Classifier(model, own=own, backbone=backbone).logits
+        metrics = model_spec(model.model).metrics
         return TrainedModel(
             self.prefix, logits, preprocessing, classes, values, metrics, has_names=bool(names)
         )
@@ -307,13 +309,13 @@ class Trained:
             self._say(logging.INFO, f"Preprocessing: {preprocessing}.")
         if graph.scaling and wanted.normalization:
             self._say(logging.INFO, "--normalization is not needed: the graph shows its scale.")
-        self._mention_averages(options.averages, graph.variables)
+        self.mention_averages(options.averages, graph.variables)
         classes = tuple(names or map(str, range(network.num_classes)))
         return dataclasses.replace(
             self._of_network(network, preprocessing, classes),
             has_names=bool(names),
             independent=network.independent,
-            doubts=_doubts(options, is_scaled, graph.stale_variance, graph.found.input),
+            doubts=doubts_of(options, is_scaled, graph.stale_variance, graph.found.input),
         )
 
 
@@ -327,7 +329,7 @@ def _read(file: Path, values: Arrays, tags: Sequence[str]) -> "Stored":
     return reading.read(file)
 
 
-def _doubts(
+def doubts_of(
     options: CommandOptions,
     is_scaled: bool,
     stale_variance: str | None,
@@ -412,6 +414,8 @@ def _is_of_a_known_program(values: Arrays) -> bool:
 
 def _changed_preprocessing(run: RunConfig, wanted: Input, model: Model) -> Preprocessing:
     """The run's, with the changes that options ask for."""
+    if model.is_on_features:
+        return input_of_features(wanted, run)
     stored = Preprocessing.from_json(run.preprocessing)
     sizes = (wanted.image_size, wanted.val_image_size, wanted.channels, wanted.resize_method)
     if not any(sizes):

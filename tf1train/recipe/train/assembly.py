@@ -3,21 +3,23 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from tf1train import data
-from tf1train.checkpoints.loading import in_any, warm_start_below
-from tf1train.data.pipeline import mixed
+from tf1train.checkpoints.loading import assign, in_any, match, warm_start_below
+from tf1train.data.pipeline import mixed, training_indices
 from tf1train.errors import OptionError
 from tf1train.graph.bookkeeping import OPTIONAL_VARIABLES
 from tf1train.recipe.classifier import Classifier, own_model
 from tf1train.recipe.evaluate import Evaluator
 from tf1train.recipe.settings import Compression, Optimizer
+from tf1train.recipe.train.feature_table import FeatureTable, Filling, fits_in_memory
 from tf1train.recipe.train.monitors import Patience, Progress, SampleInputs, Validation
 from tf1train.recipe.train.plan import Plan
+from tf1train.recipe.train.resolve import has_fixed_features
 from tf1train.session.manager import SessionManager
 from tf1train.towers.devices import session_config
 from tf1train.towers.prefetcher import Prefetcher
@@ -55,6 +57,10 @@ class Assembly:
                 warmup_steps=schedule.warmup_steps,
                 boundaries=schedule.lr_boundaries,
             )
+        is_fixed = has_fixed_features(settings, settings.augmentation)
+        self._table = (
+            self._table_of(plan.dataset.split("train")) if plan.dataset and is_fixed else None
+        )
         batches, first_position = self._input(position)
         self.trainer = trainer = self._trainer(batches, rate)
         with tf.control_dependencies([trainer.train_op]), tf.device("/cpu:0"):
@@ -98,16 +104,31 @@ class Assembly:
         if own:
             own.check_training(weights.freeze_scopes, is_warm=bool(weights.pretrained_ckpt_path))
         labels = plan.dataset.split("train").labels if plan.dataset else None
-        return Classifier.for_training(settings, labels, own)
+        return Classifier.for_training(settings, labels, own, plan.backbone)
 
     def _warm_start(self, sess: tf.Session) -> None:
         plan, head, weights = self._plan, self.classifier.head, self._plan.settings.weights
         if plan.source is None:
             return
         values = plan.source.values
-        found = warm_start_below(head, sess, values, weights.renames, weights.exclude_scopes)
+        if plan.backbone:
+            new = tf.trainable_variables()
+            found = match([] if weights.exclude_scopes else new, values)
+            kept = {*plan.backbone.variables, *found.loaded}
+            assign(sess, [v for v in tf.global_variables() if v.op.name in kept], values)
+        else:
+            found = warm_start_below(head, sess, values, weights.renames, weights.exclude_scopes)
         if any(in_any(name, head) for name in found.other_shape):
             logger.info("Replaced the head with a new one for %d classes.", len(plan.class_names))
+
+    def _table_of(self, split: data.Split) -> FeatureTable | None:
+        backbone = self._plan.backbone
+        if backbone and fits_in_memory(split, backbone):
+            return FeatureTable(self._towers, backbone, split, self._plan.settings)
+        return None
+
+    def _tower(self, batch: Mapping[str, tf.Tensor], is_training: bool) -> dict[str, tf.Tensor]:
+        return self.classifier(self._table.looked_up(batch) if self._table else batch, is_training)
 
     def _end_here(self) -> None:
         self.trainer.max_steps = self.course.max_steps = self.course.step
@@ -117,7 +138,7 @@ class Assembly:
         head, factor = self.classifier.head, settings.weights.head_lr_multiplier
         try:
             return Trainer(
-                self.classifier,
+                self._tower,
                 settings.optimizer.optimizer,
                 learning_rate=rate,
                 optimizer_args=_optimizer_arguments(settings.optimizer, settings.compression),
@@ -140,7 +161,11 @@ class Assembly:
         if self._plan.dataset is None:
             return TowerBatches(map(self._synthetic_batch, self._towers.devices)), position
         cluster = self._towers.cluster
-        stream = self._stream(
+        make = self._stream
+        if self._table:
+            split, seed = self._plan.dataset.split("train"), self._plan.settings.schedule.seed
+            make = functools.partial(training_indices, split, seed=seed)
+        stream = make(
             batch_size=self._host_batch,
             start=position,
             host_index=cluster.index,
@@ -192,7 +217,7 @@ class Assembly:
             logger.warning("--patience has no effect without validations.")
         if split is None:
             return None
-        averaged = settings.optimizer.average_decay
+        table, averaged = self._table_of(split), settings.optimizer.average_decay
         with self.trainer.averaged_weights() if averaged else contextlib.nullcontext():
             evaluator = Evaluator(
                 self._towers,
@@ -201,6 +226,7 @@ class Assembly:
                 settings.preprocessing,
                 batch_size=settings.schedule.batch_size,
                 data=settings.data,
+                table=table,
             )
         return Validation(
             evaluator, self.course, self.progress, settings.saving.eval_steps, self.patience
@@ -208,7 +234,8 @@ class Assembly:
 
     def _hooks(self) -> list[Hook]:
         settings, saving = self._plan.settings, self._plan.settings.saving
-        hooks: list[Hook] = [self.progress]
+        hooks: list[Hook] = [Filling(self._table, self.course)] if self._table else []
+        hooks.append(self.progress)
         if self._plan.dataset is not None:
             sample = self._stream(batch_size=SampleInputs.COUNT)
             hooks.append(SampleInputs(sample, settings.preprocessing))

@@ -1,5 +1,6 @@
 """The hosts and the towers of a run, and how the other hosts come to the first one's plan."""
 
+import base64
 import dataclasses
 import json
 import logging
@@ -105,6 +106,8 @@ def agree_on_plan(asked: TrainOptions, cluster: "Cluster") -> Plan:
         plan = plan or _follow(asked, typed(RunConfig(**config)))
         splits = [plan.dataset.split("train"), plan.validation] if plan.dataset else []
         checksums = [split.checksum for split in splits if split]
+    if plan.settings.model.is_on_features:
+        plan = _with_the_backbone(plan, cluster)
     for host, theirs in enumerate(everyones := cluster.share(checksums)):
         if theirs != everyones[0]:
             split = "training" if theirs[0] != everyones[0][0] else "validation"
@@ -113,6 +116,14 @@ def agree_on_plan(asked: TrainOptions, cluster: "Cluster") -> Plan:
                 "those of host 0, but other content. Copy the data again."
             )
     return plan
+
+
+def _with_the_backbone(plan: Plan, cluster: "Cluster") -> Plan:
+    """Only the first host needs the stored model. Its weights come with the other variables."""
+    from tf1train.recipe.model.backbone import Backbone
+
+    text = cluster.share(plan.backbone and base64.b64encode(plan.backbone.content).decode())[0]
+    return dataclasses.replace(plan, backbone=Backbone.of_content(base64.b64decode(text)))
 
 
 def _follow(asked: TrainOptions, first: RunConfig) -> Plan:

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,10 +44,19 @@ from tf1train.recipe.settings import (
     TrainOptions,
     Weights,
 )
-from tf1train.recipe.stored_run import DEFAULT_RUNS, Origin, Source, read_config, with_its_split
+from tf1train.recipe.stored_run import (
+    DEFAULT_RUNS,
+    Origin,
+    Source,
+    backbone_of_run,
+    read_config,
+    with_its_split,
+)
+from tf1train.recipe.train.feature_source import source_of
 from tf1train.recipe.train.resolve import Facts, carried_over, refuse_changes, resolve
 
 if TYPE_CHECKING:
+    from tf1train.recipe.model.backbone import Backbone
     from tf1train.recipe.model.user_model import OwnModel
 
 logger = logging.getLogger(__name__)
@@ -76,6 +86,8 @@ class Plan:
     # What the folder says of the run that is resumed, or else the weights to start from.
     stored: RunConfig | None = None
     source: Source | None = None
+    # The stored graph whose features a new head reads.
+    backbone: "Backbone | None" = None
 
     @property
     def validation(self) -> Split | None:
@@ -120,8 +132,7 @@ class Plan:
 def make_plan(asked: TrainOptions) -> Plan:
     paths = {name: os.path.expanduser(asked[name]) for name in DATA_PATHS if asked[name]}
     asked = asked.replace(**{name: os.path.abspath(path) for name, path in paths.items()})
-    weights, model = asked.weights.pretrained_ckpt_path, asked.model.model
-    source = Source(weights, model) if weights else None
+    source, model = source_of(asked), asked.model.model
     folder = _folder(asked, source)
     stored = _stored_run(folder, asked.saving) if folder and folder.exists() else None
     if folder and list_checkpoints(folder):
@@ -132,6 +143,9 @@ def make_plan(asked: TrainOptions) -> Plan:
     plan = dataclasses.replace(settle(asked, stored, origin), folder=folder, source=source)
     if stored:
         _compare(plan, stored)
+    if plan.settings.model.is_on_features:
+        backbone = source.backbone if source else backbone_of_run(folder or Path())
+        plan = dataclasses.replace(plan, backbone=backbone)
     return plan
 
 
@@ -170,6 +184,9 @@ def _folder(asked: TrainOptions, source: Source | None) -> Path | None:
     if asked.data.synthetic:
         return None
     data_name = dataset_name(asked.data.path)
+    if (path := asked.weights.pretrained_ckpt_path) and asked.features.feature_tensor:
+        stem = re.sub(r"[^\w.-]+", "", Path(path).expanduser().resolve().stem)
+        return DEFAULT_RUNS / f"{stem.lstrip('.')}-{data_name}"
     try:
         model = asked.model.model or (source.origin if source else Origin()).model
     except UserError:
@@ -350,10 +367,11 @@ def _is_the_data_grown(plan: Plan, stored: RunConfig) -> bool:
 
 def _has_weights_of_the_run(plan: Plan, stored: RunConfig) -> bool | None:
     """None where that cannot be told: they may be gone, and a hub's are not fetched again."""
-    path, model = plan.asked.weights.pretrained_ckpt_path, plan.settings.model.model
+    path = plan.asked.weights.pretrained_ckpt_path
     if path and stored.weights_checksum and not path.startswith("hf:"):
         with contextlib.suppress(UserError):
-            return Source(path, model).checksum == stored.weights_checksum
+            source = source_of(plan.asked.over(TrainOptions.of(stored.flags)))
+            return source is not None and source.checksum == stored.weights_checksum
     return None
 
 

@@ -3,8 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from tf1train.checkpoints.run_config import RunConfig
+from tf1train.data.augmentation import Augmentation
 from tf1train.data.preprocessing import Preprocessing
 from tf1train.data.split import Survey
 from tf1train.errors import OptionError, UserError
@@ -13,7 +15,13 @@ from tf1train.models import catalog
 from tf1train.models.own import is_own
 from tf1train.optimizers.by_name import ADAPTIVE, LEARNING_RATES
 from tf1train.recipe.datasets import augmentation_from, preprocessing_from
-from tf1train.recipe.pixel_scale import rescaled_as, scaled_as, scaled_like, superseded
+from tf1train.recipe.pixel_scale import (
+    input_of_features,
+    rescaled_as,
+    scaled_as,
+    scaled_like,
+    superseded,
+)
 from tf1train.recipe.settings import (
     ARCHITECTURE,
     DATA_PATHS,
@@ -21,6 +29,7 @@ from tf1train.recipe.settings import (
     Changes,
     Compression,
     Data,
+    Features,
     Input,
     Model,
     Retired,
@@ -30,7 +39,7 @@ from tf1train.recipe.settings import (
 )
 from tf1train.recipe.stored_run import Origin, needs_the_function
 
-_BROUGHT = ("stem", "stride_on_1x1", "channels", "normalization")
+_BROUGHT = ("stem", "stride_on_1x1", "channels", "normalization", "feature_tensor")
 _ALTERNATIVES = ({"max_steps", "max_epochs"}, {*DATA_PATHS, "synthetic"})
 _NEED_A_FOLDER = {"profile_steps", "histogram_steps", "save_steps", "save_secs", "permanent_steps"}
 _SYNTHETIC_STEPS = 100
@@ -56,13 +65,14 @@ class Facts:
 def carried_over(asked: TrainOptions, stored: RunConfig | None, origin: Origin) -> TrainOptions:
     """`asked`, over what a resumed run stored or what a new run's weights bring."""
     if stored is None:
+        _refuse_other_models(asked, origin)
         brought = {name: origin.run.flags.get(name) for name in _BROUGHT} if origin.run else {}
         kept = TrainOptions.of(brought).without(superseded(asked.input, None))
         return asked.over(kept).filled(model=origin.model)
     before = TrainOptions.of(stored.flags)
     if asked.model.stem == "auto":
         asked = asked.without({"stem"})
-    fixed = asked.given & {*ARCHITECTURE, "optimizer"}
+    fixed = asked.given & {*ARCHITECTURE, "optimizer", *Features.options()}
     if is_own(before.model.model):
         if not asked.model.model:
             raise OptionError(needs_the_function(stored))
@@ -86,7 +96,8 @@ def resolve(asked: TrainOptions, stored: RunConfig | None, facts: Facts) -> Sett
     model, devices = options.model, options.devices
     warm = bool(options.weights.pretrained_ckpt_path)
     preprocessing = _preprocessing(options, stored, facts)
-    augmentation = augmentation_from(options.changes, preprocessing, facts.survey, pretrained=warm)
+    changes = _off_unless_given(options.changes) if model.is_on_features else options.changes
+    augmentation = augmentation_from(changes, preprocessing, facts.survey, pretrained=warm)
     height, width, channels = preprocessing.shape
     spec = catalog.model_spec(model.model)
     host_batch = options.schedule.batch_size * devices.num_gpus
@@ -104,10 +115,17 @@ def resolve(asked: TrainOptions, stored: RunConfig | None, facts: Facts) -> Sett
         weight_decay=0.01 if optimizer == "adamw" else spec.weight_decay,
     )
     options = _with_rates(options, facts.origin, step_size * options.optimizer.accumulate)
-    options = _with_lengths(options, facts.epoch_size / step_size)
+    is_fixed = has_fixed_features(options, augmentation)
+    options = _with_lengths(options, facts.epoch_size / step_size, has_fixed_features=is_fixed)
     settings = Settings(**vars(options), preprocessing=preprocessing, augmentation=augmentation)
     _refuse_clashes(settings, pairs=bool(facts.survey and facts.survey.pairs))
     return settings
+
+
+def has_fixed_features(options: TrainOptions, augmentation: Augmentation) -> bool:
+    """Whether a stored graph gives a training picture the same features every time."""
+    is_plain = not augmentation.changes_pictures and not options.loss.mixup_alpha
+    return options.model.is_on_features and is_plain
 
 
 def idle_options(settings: Settings) -> Iterator[tuple[Collection[str], str]]:
@@ -117,6 +135,10 @@ def idle_options(settings: Settings) -> Iterator[tuple[Collection[str], str]]:
         yield {"lr_boundaries"}, " without --lr_schedule=piecewise"
     if is_own(settings.model.model):
         yield {"sync_batch_norm"}, " on any batch norm but that of tf1train.layers"
+    if settings.model.is_on_features:
+        yield {"precision", "sync_batch_norm", "freeze_batch_norm"}, " on a stored graph's features"
+    else:
+        yield Features.options(), " without --feature_tensor"
     if settings.weights.freeze_batch_norm:
         yield {"sync_batch_norm"}, " with --freeze_batch_norm"
     if settings.devices.variable_update != "replicated":
@@ -141,6 +163,29 @@ def refuse_changes(differences: list[str]) -> None:
         )
 
 
+def _refuse_other_models(asked: TrainOptions, origin: Origin) -> None:
+    """For a new run."""
+    is_on_features = origin.model == catalog.FEATURES_MODEL
+    if asked.features.feature_tensor and not is_on_features and not asked.model.model:
+        raise OptionError("--feature_tensor needs the stored model: --pretrained_ckpt_path=old.pb.")
+    if asked.model.is_on_features and not is_on_features:
+        raise OptionError("For a stored graph, give --pretrained_ckpt_path and --feature_tensor.")
+    if asked.features.feature_tensor and asked.model.model not in (None, catalog.FEATURES_MODEL):
+        raise OptionError(
+            "With --feature_tensor, the stored graph is the model. Leave --model out."
+        )
+
+
+def _off_unless_given(changes: Changes) -> Changes:
+    """Without augmentation, a picture's features need to be computed only once."""
+    off: dict[str, Any] = {"random_flip_prob": 0.0, "quarter_turns": False}
+    if changes.min_crop_area is None:
+        off["crop_prob"] = 1.0
+    return dataclasses.replace(
+        changes, **{n: v for n, v in off.items() if vars(changes)[n] is None}
+    )
+
+
 def _refuse_clashes(settings: Settings, *, pairs: bool) -> None:
     batch, mixes = settings.schedule.batch_size, settings.loss.mixup_alpha > 0
     optimizer, hosts = settings.optimizer, len(settings.devices.worker_hosts)
@@ -150,6 +195,13 @@ def _refuse_clashes(settings: Settings, *, pairs: bool) -> None:
         raise OptionError(
             "--freeze_batch_norm cannot reach into your function: give its batch norm "
             "is_training=False."
+        )
+    weights = settings.weights
+    if settings.model.is_on_features and (
+        weights.scope_map or {*weights.exclude_scopes} - {"logits"}
+    ):
+        raise OptionError(
+            "A stored graph keeps all its weights. Leave --scope_map and --exclude_scopes out."
         )
     if mixes and pairs:
         raise OptionError("--mixup_alpha would wipe out what tells a stego image from its cover.")
@@ -163,11 +215,16 @@ def _refuse_clashes(settings: Settings, *, pairs: bool) -> None:
 
 def _preprocessing(options: TrainOptions, stored: RunConfig | None, facts: Facts) -> Preprocessing:
     wanted, warm = options.input, bool(options.weights.pretrained_ckpt_path)
+    run = stored or facts.origin.run
+    if run and options.model.is_on_features:
+        return input_of_features(wanted, run)
+    if facts.origin.preprocessing:
+        return facts.origin.preprocessing
     if stored and wanted == Input.of(stored.flags):
         return Preprocessing.from_json(stored.preprocessing)
     usual = catalog.model_spec(options.model.model).inputs
     preprocessing = preprocessing_from(wanted, usual, facts.survey, pretrained=warm)
-    if run := stored or facts.origin.run:
+    if run:
         trained = Preprocessing.from_json(run.preprocessing)
         return rescaled_as(wanted, scaled_like(trained, preprocessing))
     known = facts.origin.statistics
@@ -178,7 +235,9 @@ def _with_rates(options: TrainOptions, origin: Origin, step_size: int) -> TrainO
     optimizer = options.optimizer
     rate = LEARNING_RATES[optimizer.optimizer]
     fine_tunes = options.weights.pretrained_ckpt_path and optimizer.optimizer == "adamw"
-    if fine_tunes and optimizer.learning_rate is None:
+    if fine_tunes and options.model.is_on_features:
+        rate = _HEAD_RATE
+    elif fine_tunes and optimizer.learning_rate is None:
         if origin.kernel_scale is not None:
             fit = _statistics_fit(options.model, options.input, options.weights)
             options = options.filled(freeze_batch_norm=fit)
@@ -209,7 +268,9 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _with_lengths(options: TrainOptions, epoch_steps: float) -> TrainOptions:
+def _with_lengths(
+    options: TrainOptions, epoch_steps: float, *, has_fixed_features: bool
+) -> TrainOptions:
     schedule, data = options.schedule, options.data
     max_steps, max_epochs = schedule.max_steps, schedule.max_epochs
     if max_steps is None and max_epochs is None:
@@ -217,6 +278,8 @@ def _with_lengths(options: TrainOptions, epoch_steps: float) -> TrainOptions:
             max_steps = _SYNTHETIC_STEPS
         elif schedule.lr_schedule == "piecewise":
             max_epochs = 100
+        elif has_fixed_features:
+            max_epochs = 50
         else:
             max_epochs = 5 if options.weights.pretrained_ckpt_path or not data.path else 30
     steps = min(n for n in (max_steps, max_epochs and max_epochs * epoch_steps) if n is not None)

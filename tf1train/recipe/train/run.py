@@ -125,6 +125,8 @@ def _record(plan: Plan, folder: Path, step: int, own: "OwnModel | None") -> None
     if own:
         store_graph(folder, step, own.stored.SerializeToString(deterministic=True))
         config = dataclasses.replace(config, function_checksum=own.checksum)
+    if plan.backbone and not plan.stored:
+        store_graph(folder, 0, plan.backbone.content)
     if plan.source:
         config = dataclasses.replace(config, weights_checksum=plan.source.checksum)
     (config.going_on_from(plan.stored, step) if plan.stored else config).write(folder)
