@@ -13,6 +13,11 @@
 namespace tf1train::cpu {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+// The time that is worth spending awake, to save a thread's going to sleep and waking up.
+constexpr std::chrono::microseconds kPatience(100);
+
 // Each core starts on its own share of the tasks, whose data its cache may hold from the last op,
 // and then helps with the other shares. The caller waits for tasks, not for threads, so a helper
 // that starts late, as in a busy pool, delays nothing.
@@ -33,8 +38,8 @@ class TaskQueue {
 
   void wait() {
     // The last tasks usually end sooner than a sleeping thread would wake.
-    const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
-    while (done_ < count_ && std::chrono::steady_clock::now() < patience) std::this_thread::yield();
+    const auto end = Clock::now() + kPatience;
+    while (done_ < count_ && Clock::now() < end) std::this_thread::yield();
     std::unique_lock lock(mutex_);
     finished_.wait(lock, [this] { return done_ == count_; });
   }
@@ -67,7 +72,68 @@ class TaskQueue {
   std::condition_variable finished_;
 };
 
+// Waking a thread takes longer than a small op. So a helper that has finished stays awake for a
+// moment on one of these seats, where the next op finds it.
+class alignas(64) Seat {
+ public:
+  bool take() { return change(kEmpty, kTaken); }
+
+  // Gives up the seat, and returns the next tasks, if any came in time.
+  std::shared_ptr<TaskQueue> wait() {
+    const auto end = Clock::now() + kPatience;
+    while (state_ != kOffered) {
+      if ((state_ == kDismissed || Clock::now() > end) && leave()) return nullptr;
+      std::this_thread::yield();
+    }
+    std::shared_ptr<TaskQueue> queue = std::move(queue_);
+    state_ = kEmpty;
+    return queue;
+  }
+
+  bool offer(const std::shared_ptr<TaskQueue>& queue) {
+    if (!change(kTaken, kClaimed)) return false;
+    queue_ = queue;
+    state_ = kOffered;
+    return true;
+  }
+
+  void dismiss() { change(kTaken, kDismissed); }
+
+ private:
+  enum State { kEmpty, kTaken, kClaimed, kOffered, kDismissed };
+
+  bool change(State from, State to) {
+    return state_.load(std::memory_order_relaxed) == from &&
+           state_.compare_exchange_strong(from, to);
+  }
+
+  bool leave() { return change(kTaken, kEmpty) || change(kDismissed, kEmpty); }
+
+  std::atomic<State> state_{kEmpty};
+  std::shared_ptr<TaskQueue> queue_;
+};
+
+constexpr int kSeats = 64;
+// Never destroyed, as a helper may be waiting when the process exits.
+Seat* const seats = new Seat[kSeats];
+
+// Of the first `usable` seats, so that no more helpers wait than an op can use.
+void help(std::shared_ptr<TaskQueue> queue, int usable) {
+  // Other work may be waiting for this thread in its pool.
+  const auto end = Clock::now() + std::chrono::milliseconds(2);
+  while (queue) {
+    queue->work();
+    if (Clock::now() > end) return;
+    Seat* seat = std::find_if(seats, seats + usable, [](Seat& each) { return each.take(); });
+    queue = seat == seats + usable ? nullptr : seat->wait();
+  }
+}
+
 }  // namespace
+
+void dismiss_helpers(int threads) {
+  for (int i = 0; i < std::min(threads - 1, kSeats); ++i) seats[i].dismiss();
+}
 
 void Executor::for_each(int64_t count, int64_t useful_threads,
                         const std::function<void(int64_t)>& task) const {
@@ -77,7 +143,10 @@ void Executor::for_each(int64_t count, int64_t useful_threads,
     return;
   }
   const auto queue = std::make_shared<TaskQueue>(count, used, task);
-  for (int64_t i = 1; i < used; ++i) schedule([queue] { queue->work(); });
+  const int usable = std::min(threads - 1, kSeats);
+  int64_t missing = used - 1;
+  for (int i = 0; i < usable && missing; ++i) missing -= seats[i].offer(queue);
+  for (; missing; --missing) schedule([queue, usable] { help(queue, usable); });
   queue->work();
   queue->wait();
 }

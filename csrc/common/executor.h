@@ -18,6 +18,9 @@ struct Executor {
                 const std::function<void(int64_t)>& task) const;
 };
 
+// Helpers stay awake for a moment after their tasks. This gives them back to their pool at once.
+void dismiss_helpers(int threads);
+
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace tf1train::cpu

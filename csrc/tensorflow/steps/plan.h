@@ -52,8 +52,8 @@ struct Task {
   int index = 0, first_slot = 0, inputs = 0;
   int stack = 0;  // That it pushes on or pops from.
   tf::OpKernel* kernel = nullptr;
-  bool takes_references = false;
-  bool is_merge = false, is_switch = false, takes_uninitialized = false, uses_threads = false;
+  bool is_native = false, uses_threads = false;
+  bool is_merge = false, is_switch = false, takes_references = false, takes_uninitialized = false;
   std::vector<Edge> edges;
   std::vector<int> controlled;  // The tasks that are dead if this one is.
 

@@ -143,7 +143,8 @@ class Planner {
     task.is_merge = node.IsMerge();
     task.is_switch = node.IsSwitch();
     task.takes_uninitialized = node.op_def().allows_uninitialized_input();
-    task.uses_threads = mentions(node, {"Tf1train", "_Mkl", "MatMul", "Conv"});
+    task.is_native = mentions(node, {"Tf1train"}) || node.attrs().Find("_instruction_set");
+    task.uses_threads = task.is_native || mentions(node, {"_Mkl", "MatMul", "Conv"});
     if (plan_.output_attributes.size() < size_t(node.num_outputs())) {
       plan_.output_attributes.resize(node.num_outputs());
     }

@@ -82,11 +82,12 @@ class SessionExecutor : public tf::Executor {
   std::shared_ptr<Scheduler> schedule(const Args& args, DoneCallback done) {
     const int64_t count = steps_++;
     const int threads = threads_for(args);
-    const bool is_timed = threads > 1 && (count < 3 || count % kStepsBetweenTimings == 0);
+    const bool is_timed = count < 3 || count % kStepsBetweenTimings == 0;
     const int64_t start = is_timed ? nanoseconds_now() : 0;
     auto conclude = [this, start, done = std::move(done)](const Step& step,
                                                           const absl::Status& status) {
-      if (step.is_timed && 2 * step.overlap_missed > nanoseconds_now() - start) {
+      if (step.is_timed && step.threads > 1 &&
+          2 * step.overlap_missed > nanoseconds_now() - start) {
         gains_from_overlap_ = true;
       }
       done(status);

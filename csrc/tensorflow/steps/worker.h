@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 
+#include "common/executor.h"
 #include "tensorflow/core/common_runtime/device.h"
 #include "tensorflow/core/common_runtime/executor.h"
 #include "tensorflow/core/framework/node_def_util.h"
@@ -235,6 +236,10 @@ class Worker {
 
   bool call_kernel(const Task& task) {
     if (!take_inputs(task)) return false;
+    // TensorFlow's kernels find their threads in the pool.
+    if (!task.is_native && task.cost.nanoseconds() > kLongNanoseconds) {
+      cpu::dismiss_helpers(params_.device->tensorflow_cpu_worker_threads()->num_threads);
+    }
     tf::OpKernelContext context(&params_, task.kernel->num_outputs());
     if (tf::AsyncOpKernel* of_stack = task.kernel->AsAsync()) {
       std::atomic<bool> is_done{false};
@@ -321,12 +326,11 @@ class Worker {
     for (const Task* enter : loop.enters) {
       if (!run(*enter)) return false;
     }
-    const bool is_timed = step_.is_timed && loop.may_overlap_turns;
     const bool outer_turns_again = turns_again_;
     do {
       turns_again_ = false;
       for (const Task* task : loop.body) {
-        if (!(is_timed && task->kind == Kind::kKernel ? run_timed(*task) : run(*task)))
+        if (!(step_.is_timed && task->kind == Kind::kKernel ? run_timed(*task, loop) : run(*task)))
           return false;
       }
     } while (turns_again_);
@@ -340,12 +344,12 @@ class Worker {
     return true;
   }
 
-  bool run_timed(const Task& task) {
+  bool run_timed(const Task& task, const Task& loop) {
     const int64_t start = nanoseconds_now();
     const bool went_well = run(task);
     task.cost.note(nanoseconds_now() - start);
     const bool fills_cores = task.uses_threads && step_.threads <= kFewThreads;
-    if (task.cost.nanoseconds() > kLongNanoseconds && !fills_cores) {
+    if (loop.may_overlap_turns && task.cost.nanoseconds() > kLongNanoseconds && !fills_cores) {
       step_.overlap_missed += task.cost.nanoseconds();
     }
     return went_well;
