@@ -13,5 +13,6 @@
 #include "tensorflow/shortcut_ops.h"
 #include "tensorflow/steps/session_executor.h"
 #include "tensorflow/tensor_ops.h"
+#include "tensorflow/unique_op.h"
 #include "tensorflow/update_ops.h"
 #include "tensorflow/window_ops.h"

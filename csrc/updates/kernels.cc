@@ -145,6 +145,7 @@ void sparse(const Sparse& update, int64_t begin, int64_t count, const Piece* pie
   }
   float *squares = update.square.values + begin, *weights = update.weights + begin;
   const float squares_decay = update.square.decay, rate = update.rate, epsilon = update.epsilon;
+  for (const Piece* each = piece; each < end; ++each) __builtin_prefetch(weights + each->to, 1);
   const Gains squares_gains(update.square, piece, end);
   const bool zeros_stay = rate > 0 && rate <= std::numeric_limits<float>::max() && epsilon > 0;
   cpu::for_each_vector(count, [=, &gains, &squares_gains](int64_t at, auto lanes) {

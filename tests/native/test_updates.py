@@ -125,6 +125,20 @@ def test_adam_on_sparse_gradients(seed, instruction_set, grappler, monkeypatch):
     assert not {"ScatterAdd", "AssignSub", "AssignSubVariableOp"} & set(ops)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_rows_of_a_gradient_are_numbered_as_they_appear(dtype):
+    random, rows = np.random.default_rng(2), tf.placeholder(dtype, [None])
+    distinct, places = tf.unique(rows)
+    counts = tf.unsorted_segment_sum(tf.ones(tf.shape(rows)), places, tf.size(distinct))
+    update = tf.train.GradientDescentOptimizer(1).apply_gradients([(tf.ones([]), tf.Variable(1.0))])
+    limits = np.iinfo(dtype)
+    for values in [], [limits.min, limits.max, -1, 0, -1], random.integers(3000, size=5000) << 16:
+        fetches, steps = [distinct, places, counts, update], [{rows: np.array(values, dtype)}]
+        _, found, ops = train(fetches, steps, native=True)
+        np.testing.assert_equal(found, train(fetches, steps, native=False)[1])
+        assert "Tf1trainUnique" in ops
+
+
 def test_results_do_not_depend_on_the_number_of_threads():
     steps = [{}, {}]
     grad = sparse_gradient(np.random.default_rng(1), (900, 100), steps)

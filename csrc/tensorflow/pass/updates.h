@@ -233,11 +233,25 @@ inline void swap_sparse_adam(Graph& graph, Node& node) {
   bequest.hand_over();
 }
 
+// An optimizer sums the rows that repeat, before it applies a sparse gradient.
+inline void swap_unique_before(Graph& graph, const Node& segment_sum) {
+  Node& node = *graph.node_of(segment_sum.input(1));
+  const tf::DataType type = attr(node, "T", tf::DT_INVALID);
+  if (node.op() != "Unique" || node.device() != segment_sum.device() ||
+      attr(node, "out_idx", tf::DT_INT32) != tf::DT_INT32 ||
+      (type != tf::DT_INT32 && type != tf::DT_INT64)) {
+    return;
+  }
+  graph.convert(node, "Tf1trainUnique");
+  set_attr(node, "T", type);
+}
+
 inline bool is_update(const Node& node) { return is_dense_update(node) || is_scattered_sum(node); }
 
 inline void swap_updates(Graph& graph, const std::vector<Node*>& nodes) {
   for (Node* node : nodes) {
     if (is_dense_update(*node)) swap_dense_update(graph, *node);
+    if (node->op() == "UnsortedSegmentSum") swap_unique_before(graph, *node);
     if (is_scattered_sum(*node)) swap_decayed_sum(graph, *node);
   }
   for (Node* node : nodes) {
