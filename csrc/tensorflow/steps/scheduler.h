@@ -75,7 +75,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
     while (has_ready_task()) {
       const bool is_long = short_.empty();
       const Task& task = (is_long ? long_ : short_).pop();
-      if (is_long && !long_.empty() && workers_ < step_.threads) add_worker(lock);
+      const bool has_room = workers_ < step_.threads && !step_.is_filled_by(task);
+      if (is_long && !long_.empty() && has_room) add_worker(lock);
       lock.unlock();
       if (task.kind == Kind::kWaiting) {
         hand_over(task);

@@ -54,6 +54,12 @@ struct Step {
         is_dead(plan.tasks.size()),
         has_exited(plan.tasks.size()) {}
 
+  // Then nothing is gained by running another task beside it.
+  bool is_filled_by(const Task& task) const {
+    const int inside_an_op = plan.device.tensorflow_cpu_worker_threads()->num_threads;
+    return task.uses_threads && threads <= std::min(inside_an_op, kFewThreads);
+  }
+
   const Plan& plan;
   tf::Executor::Args args;
   const int threads;
@@ -348,8 +354,8 @@ class Worker {
     const int64_t start = nanoseconds_now();
     const bool went_well = run(task);
     task.cost.note(nanoseconds_now() - start);
-    const bool fills_cores = task.uses_threads && step_.threads <= kFewThreads;
-    if (loop.may_overlap_turns && task.cost.nanoseconds() > kLongNanoseconds && !fills_cores) {
+    const bool is_long = task.cost.nanoseconds() > kLongNanoseconds;
+    if (loop.may_overlap_turns && is_long && !step_.is_filled_by(task)) {
       step_.overlap_missed += task.cost.nanoseconds();
     }
     return went_well;
