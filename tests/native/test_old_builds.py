@@ -111,9 +111,12 @@ def test_nvcc_compiles_for_todays_gpus():
 
 def test_only_the_commands_of_ops_are_touched(tmp_path, monkeypatch):
     write(tmp_path, {"op.cc": SAME, "op.o": "_ZN10tensorflow8OpKernel", "nms.cu": "int nms;"})
+    write(tmp_path, {"lite.cc": '#include "tensorflow/lite/model.h"'})
     monkeypatch.chdir(tmp_path)
     ops = ["-c op.cc", "-shared op.o", "-c nms.cu -D GOOGLE_CUDA=1", "a.o -ltensorflow_framework"]
     others = ["--version", "-c nms.cu -arch=sm_35", "-c nms.cu -o op.o", "-c absent.cc"]
+    ops += ["-c nms.cu -I /usr/local/lib/python2.7/dist-packages/tensorflow/include"]
+    others += ["-c lite.cc", "-c mask.c -I/conda/envs/tensorflow/include/python3.11"]
     assert [line for line in ops + others if old_commands.is_for_an_op(line.split())] == ops
 
 
@@ -132,6 +135,30 @@ def test_a_script_finds_the_compilers_and_the_toolkit_that_the_machine_has(tmp_p
     assert (result.returncode, result.stdout) == (11, "12\n-arch=sm_35;a b.cu;"), result.stderr
     result = unmodified.run("sh", "-c", 'ls "$TF1TRAIN_COMPILERS"', CUDA_HOME="/absent")
     assert "g++" in result.stdout and "nvcc" not in result.stdout
+
+
+def test_other_commands_reach_the_compiler_that_the_script_chose(tmp_path):
+    script = """
+        PATH=$PWD/own:$PATH
+        nvcc -c nms.cu
+        /usr/bin/g++ -dumpmachine
+        python -c 'import os; os.system("g++ -c nms.cc")'
+    """
+    for name in ("own/nvcc", "own/g++", "cuda/bin/nvcc"):
+        write(tmp_path, {name: f'#!/bin/sh\necho {name} "$@"'})
+        (tmp_path / name).chmod(0o755)
+    write(tmp_path, {"make.sh": script})
+    result = unmodified.run("make.sh", cwd=tmp_path, CUDA_HOME=str(tmp_path / "cuda"))
+    first, second, third = result.stdout.splitlines()
+    assert (first, third) == ("own/nvcc -c nms.cu", "own/g++ -c nms.cc") and "linux" in second
+
+
+def test_the_nvcc_of_tensorflow_1_stops_only_what_needs_it(tmp_path):
+    write(tmp_path, {"nvcc": "#!/bin/sh\necho Unknown option; exit 1"})
+    (tmp_path / "nvcc").chmod(0o755)
+    assert toolchain.usable_cuda(str(tmp_path / "nvcc")) is None
+    with pytest.raises(toolchain.ToolchainError, match=r"too old.*Unknown option\nSet CUDA_HOME"):
+        toolchain.describe_cuda(str(tmp_path / "nvcc"))
 
 
 @pytest.mark.slow

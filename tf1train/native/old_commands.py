@@ -8,12 +8,13 @@ from pathlib import Path
 from tf1train.native import old_headers, toolchain
 from tf1train.native.toolchain import Cuda
 
-# The last is the folder that `tf.sysconfig` names under `run`.
+# Many an environment is named `tensorflow`, and has an `include` too. The last mark is the folder
+# that `tf.sysconfig` names under `run`.
 _MARKS_IN_A_WORD = re.compile(
-    r"tensorflow(_core)?/include|tensorflow_framework|GOOGLE_CUDA|/headers/[0-9a-f]{16}\b"
+    r"-packages/tensorflow(_core)?/include|tensorflow_framework|GOOGLE_CUDA|/headers/[0-9a-f]{16}\b"
 )
-# An include in a source, or a name of TensorFlow's in an object file.
-_MARKS_IN_A_FILE = re.compile(rb'#\s*include\s*["<]tensorflow/|_ZN10tensorflow')
+# An include in a source, though not of the C API or Lite, or a name in an object file.
+_MARKS_IN_A_FILE = re.compile(rb'#\s*include\s*["<]tensorflow/core/|_ZN10tensorflow')
 _INPUTS = (".cc", ".cpp", ".cxx", ".cu", ".o")
 _ARCHITECTURE = (
     "-arch",

@@ -101,8 +101,22 @@ def wanted_nvcc() -> str | None:
     return None if os.environ.get("TF1TRAIN_CUDA") == "0" else find_nvcc()
 
 
+def usable_cuda(nvcc: str | None) -> Cuda | None:
+    """For steps that can do without. A machine that ran TensorFlow 1 may still have its CUDA."""
+    try:
+        return describe_cuda(nvcc) if nvcc else None
+    except ToolchainError:
+        return None
+
+
 def describe_cuda(nvcc: str) -> Cuda:
-    known = re.findall(r"compute_(\d+)", run([nvcc, "--list-gpu-arch"]))
+    try:
+        known = re.findall(r"compute_(\d+)", run([nvcc, "--list-gpu-arch"]))
+    except CommandError as error:
+        raise ToolchainError(
+            f"{nvcc} is too old, or does not start: {error.output.strip()}\n"
+            "Set CUDA_HOME to a toolkit of CUDA 12 or later."
+        ) from None
     asked = re.findall(r"\d+", os.environ.get("TF1TRAIN_CUDA_ARCHS", "").replace(".", ""))
     if unknown := sorted(set(asked) - set(known)):
         raise ToolchainError(f"TF1TRAIN_CUDA_ARCHS has {unknown}, but {nvcc} knows only {known}.")

@@ -25,8 +25,7 @@ def get_link_flags() -> list[str]:
 
 
 def _toolkit() -> Cuda | None:
-    nvcc = toolchain.wanted_nvcc()
-    return toolchain.describe_cuda(nvcc) if nvcc else None
+    return toolchain.usable_cuda(toolchain.wanted_nvcc())
 
 
 def _folder(cuda: Cuda | None) -> Path:

@@ -25,11 +25,11 @@ trap '[[ $PATH == "$_tf1train_bin":* ]] || PATH=$_tf1train_bin:$PATH' RETURN
 
 # Build scripts name a compiler by its path, or put their toolkit first on PATH.
 if [ -x "${TF1TRAIN_COMPILERS-}/g++" ]; then
-    /usr/bin/g++() { "$TF1TRAIN_COMPILERS/g++" "$@"; }
+    /usr/bin/g++() { TF1TRAIN_CALLED_AS=/usr/bin/g++ "$TF1TRAIN_COMPILERS/g++" "$@"; }
 fi
 if [ -x "${TF1TRAIN_COMPILERS-}/nvcc" ]; then
     for _tf1train_name in nvcc /usr/local/cuda{,-7.{0,5},-8.0,-9.{0..2},-10.{0..2},-11.{0..8}}/bin/nvcc; do
-        eval "$_tf1train_name() { \"\$TF1TRAIN_COMPILERS/nvcc\" \"\$@\"; }"
+        eval "$_tf1train_name() { TF1TRAIN_CALLED_AS=$_tf1train_name \"\$TF1TRAIN_COMPILERS/nvcc\" \"\$@\"; }"
     done
     unset _tf1train_name
 fi
