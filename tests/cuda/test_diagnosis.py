@@ -175,6 +175,13 @@ def test_the_wheel_is_read_from_the_installed_build():
     assert {"libcudnn.so.9", "libcublasLt.so.12", "libcusolver.so.11"} < set(built.libraries)
 
 
+@pytest.mark.parametrize("header", ["", '#define TF_CUDA_COMPUTE_CAPABILITIES ""'])
+def test_a_build_that_does_not_tell_is_no_error(monkeypatch, tmp_path, header):
+    write(tmp_path, {"cuda_config.h": header})
+    monkeypatch.setattr(wheel, "_CONFIG", tmp_path / "cuda_config.h")
+    assert wheel.installed() is None
+
+
 def test_a_builds_own_list_of_architectures_comes_first(monkeypatch):
     told = {"cuda_compute_capabilities": ["sm_80", "sm_120"]}
     monkeypatch.setattr(tf.sysconfig, "get_build_info", lambda: told)

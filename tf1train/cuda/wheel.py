@@ -55,7 +55,14 @@ def installed() -> Wheel | None:
     found = toolchain.find_tensorflow()
     if not (tf.test.is_built_with_cuda() and found and (found.folder / _CONFIG).exists()):
         return None
-    header = (found.folder / _CONFIG).read_text(encoding="utf-8")
+    # Other people's builds fill the header in otherwise, and their sessions must still open.
+    try:
+        return _described_by((found.folder / _CONFIG).read_text(encoding="utf-8"))
+    except (KeyError, ValueError):
+        return None
+
+
+def _described_by(header: str) -> Wheel:
     macros = dict(re.findall(r'#define TF_(\w+) "?([^"\n]*)', header))
     # The official wheels have PTX for their newest architecture, in place of machine code.
     *older, newest = re.findall(r"\d+", macros["CUDA_COMPUTE_CAPABILITIES"])

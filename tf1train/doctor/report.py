@@ -64,7 +64,7 @@ class Report:
     def write(self) -> None:
         if self._path is None:
             return
-        details = anonymous("\n".join([*self._shown, "", *_details()]))
+        details = anonymous("\n".join([*self._shown, "", "Packages and settings:", *_details()]))
         with outputs.replacing_file(self._path) as file:
             text = "\n".join([_HEADING, "", details, *self._logs, ""])
             file.write(text.encode(errors="replace"))
