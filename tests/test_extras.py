@@ -76,12 +76,14 @@ def cpu_only(monkeypatch, tmp_path):
     return tmp_path
 
 
-def test_the_first_use_fetches_keras_without_tensorflow(cpu_only):
+def test_the_first_use_fetches_keras_without_tensorflow(cpu_only, capsys):
     assert extra.install_command().endswith("pip install --no-deps 'tf-keras==2.21.*'")
     for version in ("2.21.0", "2.22.0"):
         wheels.write_wheel(cpu_only, "tf_keras", version, requires=["tensorflow"])
     extra.require()
-    assert extra.missing() == []
+    assert "pip is downloading tf-keras==2.21.*" in capsys.readouterr().err
+    extra.require()
+    assert extra.missing() == [] and capsys.readouterr().err == ""
     assert pathlib.Path(sys.path[-1], "tf_keras.py").read_text() == "VERSION = '2.21.0'"
     assert os.listdir(cpu_only / "cache/packages") == ["tf-keras-2.21"]
 

@@ -83,6 +83,8 @@ def _fetch_keras() -> None:
     from tf1train.compat.project.installer.fetching import Fetcher, Unavailable
 
     target = _fetched_keras()
+    said = f"pip is downloading {_keras_requirement()} into {target}, which is needed only once"
+    print(f"tf1train: {said}.", file=sys.stderr, flush=True)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with (
