@@ -122,15 +122,10 @@ def application():
 
 
 def two_gpus(library):
-    """The ops of the GPUs that the session claims to have are placed on the CPU."""
+    """1.15 needs a session that claims to have the GPUs, and places their ops on the CPU."""
     model, session = regression(library), library.backend.get_session()
-    try:
-        library.utils.multi_gpu_model(model, 2)
-    except ValueError:
-        pass
-    else:
-        raise AssertionError("There are no GPUs.")
-    names = ["/job:localhost/replica:0/task:0/device:" + n for n in ("CPU:0", "GPU:0", "GPU:1")]
+    claimed = ("CPU:0", "GPU:0", "GPU:1") if sys.version_info < (3, 8) else ("CPU:0",)
+    names = ["/job:localhost/replica:0/task:0/device:" + name for name in claimed]
     devices = [types.SimpleNamespace(name=name, device_type=name[-5:-2]) for name in names]
     with mock.patch.object(type(session), "list_devices", return_value=devices):
         with mock.patch("keras.backend.tensorflow_backend._LOCAL_DEVICES", None, create=True):

@@ -60,6 +60,8 @@ def build_all_kinds():
         tf.contrib.slim.fully_connected(x, 2),
         tf.keras.layers.Dense(2)(x),
     ]
+    tf.train.Saver()
+    tf.train.Checkpoint(weights=tf.trainable_variables())
     saved = tf.train.export_meta_graph()
     with tf.Graph().as_default():
         tf.train.import_meta_graph(saved)
@@ -80,6 +82,21 @@ def check_building_leaves_the_gpus_to_the_session():
     assert "TF_FORCE_GPU_ALLOW_GROWTH" not in os.environ
     [started] = machine.contexts
     assert (started.device_count["GPU"], started.device_filters) == (0, ["/device:CPU:*"])
+
+
+def check_the_session_also_decides_on_threads():
+    mapped_numbers()
+    tf.config.threading.set_intra_op_parallelism_threads(13)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    before = len(os.listdir("/proc/self/task"))
+    with tf.Session():
+        assert 13 <= len(os.listdir("/proc/self/task")) - before < 26
+
+
+def check_hidden_gpus_stay_closed():
+    Machine(gpus=2)
+    tf.config.experimental.set_visible_devices([], "GPU")
+    assert tf.Session(config=tf.ConfigProto())._config.device_count.get("GPU") == 0
 
 
 def check_gpus_can_still_be_counted_and_chosen():
@@ -110,6 +127,12 @@ device_lib.list_local_devices.return_value = [gpu]
         assert tf.test.is_gpu_available() and tf.test.gpu_device_name() == "/device:GPU:0"
         assert device_lib.list_local_devices() == [gpu]
     assert not here.mock_calls
+
+
+def check_a_list_that_lacks_this_process_s_gpus_is_not_believed():
+    Machine(gpus=1)
+    device_lists._LISTING = "print('\\n=0a0178')"
+    assert device_lib.list_local_devices()[0].name == "/device:CPU:0"
 
 
 def check_an_eager_program_gets_its_gpus():
@@ -217,6 +240,30 @@ def check_a_strategy_for_more_gpus_sums_plainly():
     for count, kind in ((2, "CollectiveAllReduce"), (4, "ReductionToOneDevice")):
         strategy = tf.distribute.MirroredStrategy([f"/gpu:{n}" for n in range(count)])
         assert type(strategy.extended._collective_ops).__name__ == kind
+
+
+def check_a_strategy_for_four_gpus_trains_on_one():
+    Machine(gpus=1)
+    strategy = tf.contrib.distribute.MirroredStrategy(num_gpus=4)
+    with strategy.scope():
+        weight = tf.get_variable("weight", initializer=1.0)
+        batches = strategy.make_dataset_iterator(tf.data.Dataset.from_tensors(2.0).repeat())
+        optimizer = tf.train.GradientDescentOptimizer(0.5)
+        step = strategy.experimental_run(lambda x: optimizer.minimize(weight * x), batches)
+    with tf.Session() as sess:
+        sess.run([tf.global_variables_initializer(), batches.initializer])
+        sess.run(strategy.experimental_local_results(step))
+        assert sess.run(list(weight.values)) == [-3] * 4
+
+
+def check_a_keras_model_for_four_gpus_runs_on_two():
+    Machine(gpus=2)
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=(3,))])
+    rows = np.arange(27.0).reshape(9, 3)
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        found = tf.keras.utils.multi_gpu_model(model, gpus=4).predict(rows)
+    np.testing.assert_allclose(found, model.predict(rows), atol=1e-5)
+    assert "/gpu:3 on /gpu:1" in said.getvalue()
 
 
 def check_float32_stays_float32():

@@ -15,7 +15,6 @@ def multi_gpu_model(
     numbers = list(gpus) if isinstance(gpus, Sequence) else list(range(gpus))
     if len(numbers) < 2:
         raise ValueError(f"multi_gpu_model needs at least 2 GPUs, and was given gpus={gpus}.")
-    _require_gpus(numbers)
     if cpu_relocation:
         with tf.device("/cpu:0"):
             model = keras.models.clone_model(model)
@@ -29,18 +28,6 @@ def multi_gpu_model(
     with tf.device("/cpu:0" if cpu_merge else f"/gpu:{numbers[0]}"):
         joined = [keras.layers.concatenate(list(parts), axis=0, name=name) for name, parts in named]
     return keras.Model(model.inputs, joined)
-
-
-def _require_gpus(numbers: list[int]) -> None:
-    """Programs catch this error, and go on with the model as it was."""
-    devices = keras.backend.get_session().list_devices()
-    specs = [tf.DeviceSpec.from_string(device.name) for device in devices]
-    present = [spec.device_index for spec in specs if spec.device_type == "GPU"]
-    if not set(numbers) <= set(present):
-        raise ValueError(
-            f"multi_gpu_model needs the GPUs {numbers}, and this machine has {present or 'none'}. "
-            "Ask for fewer, or train the model without it."
-        )
 
 
 def _part_layer(whole: tf.Tensor, index: int, count: int) -> Any:

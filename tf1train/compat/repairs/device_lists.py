@@ -6,12 +6,15 @@ with default options. Only an open GPU tells its `memory_limit`, so another proc
 
 import functools
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow.compat.v1 as tf
 from tensorflow.core.framework.device_attributes_pb2 import DeviceAttributes
+from tensorflow.python.eager import context
 
 from tf1train.compat import processes
 from tf1train.compat.patches import Patch
@@ -25,17 +28,25 @@ print("", *(each.SerializeToString().hex() for each in device_lib.list_local_dev
 def _without_opening_gpus(list_here: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
     @functools.wraps(list_here)
     def list_local_devices(session_config: Any = None) -> list[Any]:
-        is_early = session_config is None and devices.opening_config() is None
-        if is_early and devices.has_gpus() and (listed := _listed_elsewhere()):
-            return [DeviceAttributes.FromString(bytes.fromhex(each)) for each in listed]
+        if session_config is None and _are_unopened():
+            listed = [DeviceAttributes.FromString(each) for each in _listed_elsewhere()]
+            gpus = sum(device.device_type == "GPU" for device in listed)
+            # The other process may have failed, or may have read a changed CUDA_VISIBLE_DEVICES.
+            if gpus == len(tf.config.list_physical_devices("GPU")):
+                return listed
         return list_here(session_config)
 
     return list_local_devices
 
 
+def _are_unopened() -> bool:
+    if context.default_execution_mode == context.EAGER_MODE and context.context()._initialized:
+        return False
+    return devices.opening_config() is None and devices.has_gpus()
+
+
 @functools.cache
-def _listed_elsewhere() -> list[str]:
-    """Empty if that fails. Listing them here then raises TensorFlow's own error."""
+def _listed_elsewhere() -> list[bytes]:
     done = subprocess.run(
         [sys.executable, "-c", _LISTING],
         cwd=os.sep,  # Where no file of the program's hides a module.
@@ -43,7 +54,7 @@ def _listed_elsewhere() -> list[str]:
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )
-    return [] if done.returncode else done.stdout.decode(errors="replace").split("\n=")[1:]
+    return [bytes.fromhex(each.decode()) for each in re.findall(rb"\n=([0-9a-f]+)", done.stdout)]
 
 
 PATCHES = [

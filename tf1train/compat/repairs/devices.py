@@ -71,10 +71,12 @@ def _with_our_settings(open_session: Callable[..., None]) -> Callable[..., None]
         if not gpus:
             _spare_threads_for_staging(config, tf.get_default_graph() if graph is None else graph)
         if not target:
+            if not gpus:
+                # A session with a config of its own would open GPUs that `tf.config` has hidden.
+                config.device_count["GPU"] = 0
+                config.device_count["CPU"] = max(placement.LOGICAL_CPUS, config.device_count["CPU"])
             kernels.use_native_kernels(config)
             self._tf1train_placement = placement.Placement(gpus)
-            if not gpus:
-                config.device_count["CPU"] = max(placement.LOGICAL_CPUS, config.device_count["CPU"])
         kernels.use_stock_rewrites(config)
         open_session(self, target, graph, config)
         if gpus and not target and not _opening:

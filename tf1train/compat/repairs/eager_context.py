@@ -3,14 +3,18 @@
 Whatever creates a GPU device first makes the process's allocator for it, and fixes which card is
 /gpu:0. A later session's memory options are then ignored, and another `visible_device_list` fails.
 TensorFlow 2 starts the eager context to hold any traced function, as of a `Dataset`, and 1.15 did
-not. All such calls meet in `ensure_initialized`, so that is where the GPUs are left out.
+not. All such calls meet in `ensure_initialized`, so that is where the GPUs are left out. Likewise
+the first CPU device makes the process's pool of intra-op threads, so this one gets its own.
 """
 
+import contextlib
 import contextvars
 import copy
+import ctypes
 import functools
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -21,6 +25,10 @@ from tf1train.compat.repairs import devices
 
 Method = Callable[..., Any]
 
+# LocalDevice::use_global_threadpool_. TF_OVERRIDE_GLOBAL_THREADPOOL would clear it for good.
+_SHARES_THREADS = "_ZN10tensorflow11LocalDevice22use_global_threadpool_E"
+
+_starting = threading.Lock()
 _is_starting = contextvars.ContextVar("is_starting", default=False)
 _started_without_gpus: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -34,15 +42,30 @@ def _starting_on_the_cpu(start: Method) -> Method:
     def ensure_initialized(self: Any) -> None:
         if self._initialized:
             return
-        if _serves_graphs(self):
-            _started_without_gpus.add(self)
-        token = _is_starting.set(self in _started_without_gpus)
-        try:
+        if not _serves_graphs(self):
             start(self)
-        finally:
-            _is_starting.reset(token)
+            return
+        _started_without_gpus.add(self)
+        with _starting, _apart_from_sessions():
+            start(self)
 
     return ensure_initialized
+
+
+@contextlib.contextmanager
+def _apart_from_sessions() -> Iterator[None]:
+    try:
+        framework = ctypes.CDLL("libtensorflow_framework.so.2")
+        shares_threads = ctypes.c_bool.in_dll(framework, _SHARES_THREADS)
+    except (OSError, ValueError):
+        shares_threads = ctypes.c_bool()  # This build hides it.
+    token, before = _is_starting.set(True), shares_threads.value
+    shares_threads.value = False
+    try:
+        yield
+    finally:
+        shares_threads.value = before
+        _is_starting.reset(token)
 
 
 def _leaving_cuda_alone(present: property) -> property:
@@ -118,6 +141,18 @@ def _still_open_to_change(change: Method) -> Method:
     return change_settings
 
 
+def _threads_still_open_to_change(present: property) -> property:
+    def set_threads(self: Any, count: int) -> None:
+        unstarted = copy.copy(self)
+        if self in _started_without_gpus:
+            unstarted._context_handle = None
+        present.__set__(unstarted, count)
+        self._intra_op_parallelism_threads = unstarted._intra_op_parallelism_threads
+        self._inter_op_parallelism_threads = unstarted._inter_op_parallelism_threads
+
+    return present.setter(set_threads)
+
+
 def _asking_the_sessions_gpus(ask: Method) -> Method:
     @functools.wraps(ask)
     def ask_about_memory(self: Any, dev: str) -> Any:
@@ -182,6 +217,10 @@ PATCHES = [
     *(
         Patch(f"{_CONTEXT}.{name}", _FOR_THE_SESSION, _still_open_to_change)
         for name in ("set_visible_devices", "set_memory_growth", "set_logical_device_configuration")
+    ),
+    *(
+        Patch(f"{_CONTEXT}.{name}", "Sessions make their own pools.", _threads_still_open_to_change)
+        for name in ("intra_op_parallelism_threads", "inter_op_parallelism_threads")
     ),
     Patch(
         "tensorflow.python.framework.ops:enable_eager_execution_internal",
