@@ -35,7 +35,10 @@ def check_gpus_become_logical_cpus_with_one_line():
             assert towers[-1].device == f"/device:GPU:{number}"
             values, nodes = executed(sess, towers, {x: 1})
     assert values == [2, 5, 11]
-    assert [nodes[tower.op.name].device[-5:] for tower in towers] == ["CPU:0", "CPU:3", "CPU:1"]
+    # A fused op's name starts with that of its last member.
+    sums = [node for node in nodes.values() if node.op in ("Add", "AddV2", "Tf1trainFused")]
+    places = {node.name.partition("/")[0]: node.device[-5:] for node in sums}
+    assert places == {"tower0": "CPU:0", "tower3": "CPU:3", "tower9": "CPU:1"}
     assert len(said.getvalue().splitlines()) == 1 and "logical CPU" in said.getvalue()
     saved = {node.name: node.device for node in tf.train.export_meta_graph().graph_def.node}
     assert saved["tower3"] == "/device:GPU:3"

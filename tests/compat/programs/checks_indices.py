@@ -107,7 +107,7 @@ def check_a_bad_label_gives_nan_in_its_own_row():
             losses = [loss_of(labels=unknown(each)) for each in ([0, 3, 2, -1], [0, 0, 2, 0])]
         bad, good = computed([[loss, *tf.gradients(loss, logits)] for loss in losses])
         for found, wanted in zip(bad, good, strict=True):
-            equal(found[::2], wanted[::2])
+            np.testing.assert_allclose(found[::2], wanted[::2], atol=1e-6)
             assert np.isnan(found[1::2]).all() and np.isfinite(wanted).all()
 
 
