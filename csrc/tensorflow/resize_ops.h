@@ -9,7 +9,7 @@ namespace {
 #define REGISTER_RESIZING_OP(name) \
   REGISTER_NATIVE_OP(name).Attr("align_corners: bool").Attr("half_pixel_centers: bool")
 
-absl::Status resized_shape(tf::shape_inference::InferenceContext* c) {
+absl::Status resized_images_shape(tf::shape_inference::InferenceContext* c) {
   tf::shape_inference::ShapeHandle images, sides;
   TF_RETURN_IF_ERROR(c->WithRank(c->input(0), 4, &images));
   TF_RETURN_IF_ERROR(c->MakeShapeFromShapeTensor(1, &sides));
@@ -23,7 +23,7 @@ REGISTER_RESIZING_OP("Tf1trainResizeBilinear")
     .Input("images: float")
     .Input("size: int32")
     .Output("resized: float")
-    .SetShapeFn(resized_shape);
+    .SetShapeFn(resized_images_shape);
 
 REGISTER_RESIZING_OP("Tf1trainResizeBilinearGrad")
     .Input("grad: float")
@@ -38,7 +38,7 @@ REGISTER_RESIZING_OP("Tf1trainResizeNearestNeighborGrad")
     .Input("grad: float")
     .Input("size: int32")
     .Output("images_grad: float")
-    .SetShapeFn(resized_shape);
+    .SetShapeFn(resized_images_shape);
 
 // The output has the first input's batch and channels, and the sides that the second one gives.
 template <auto kCompute, bool kIsGrad>

@@ -197,6 +197,14 @@ def test_wrong_shapes_get_tensorflows_own_error(fail):
     assert error.value.op is failing.op
 
 
+def test_what_follows_from_large_constants_is_still_computed_once():
+    feeds, table = {}, noise(300, 300)
+    x = fed(feeds, noise(300, 300))
+    found, ops = run(x + tf.tanh(table[:, :1] * tf.constant(table[0])), feeds)
+    assert ops[FUSED] == 1 and not ops["Tanh"]
+    np.testing.assert_allclose(found, feeds[x] + np.tanh(table[:, :1] * table[0]), atol=1e-6)
+
+
 def test_empty_tensors():
     x = tf.placeholder(tf.float32, [None, 3])
     results = [tf.tanh(x) + 1, tf.reduce_sum(x * x, 0), tf.reduce_mean(x), tf.reduce_max(x, 0)]

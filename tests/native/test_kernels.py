@@ -166,8 +166,9 @@ def test_squeeze_and_excitation(graph, tail):
             y = y + side if "sum" in tail else y
             y = tf.nn.relu(y) if "relu" in tail else y
             weights = [upstream, other] if "fork" in tail else [upstream]
-            loss = tf.add_n([tf.reduce_sum(y * each) for each in weights])
-            gradients = tf.gradients(loss, [x, side] if "sum" in tail else [x])
+            products = [y * each for each in weights]
+            sources = [x, side] if "sum" in tail else [x]
+            gradients = tf.gradients(products, sources, [upstream] * len(products))
             results += [tf.sin(each) for each in [y, *gradients]]
     expected, _ = run(right, native=False)
     found, ops = run(ours)

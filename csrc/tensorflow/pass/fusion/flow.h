@@ -23,6 +23,7 @@ struct Vertex {
   std::vector<int> followers;  // Those that read it or wait for it.
 
   bool is_sizes = false;  // Its values follow from shapes.
+  bool is_fixed = false;  // Its values follow from constants.
   bool is_minor = false;  // It is probably small: made of reductions, variables and constants.
   bool reads_variable = false;  // One that the same step changes in place.
   int context = 0;              // See contexts.h.
@@ -98,7 +99,20 @@ inline void settle_role(const Flow& flow, Vertex& vertex) {
   } else if (vertex.role == Role::kView) {
     suits &= std::none_of(inputs.begin(), inputs.end(), is_variable);
   }
+  if (vertex.is_fixed) {
+    // TensorFlow will compute it once. Only a fill or the like is cheaper to repeat than to store.
+    const auto is_taken = [&](const Port& port) { return flow[port.vertex].role != Role::kNone; };
+    suits &= std::all_of(inputs.begin(), inputs.end(), is_taken);
+  }
   if (!suits) vertex.role = Role::kNone;
+}
+
+inline bool follows_from_constants(const Flow& flow, const Vertex& vertex) {
+  const tf::Node& node = *vertex.node;
+  if (vertex.inputs.empty()) return node.IsConstant();
+  const auto is_fixed = [&](const Port& port) { return flow[port.vertex].is_fixed; };
+  return !node.op_def().is_stateful() && !node.IsControlFlow() &&
+         std::all_of(vertex.inputs.begin(), vertex.inputs.end(), is_fixed);
 }
 
 inline bool is_probably_small(const Flow& flow, const Vertex& vertex) {
@@ -115,6 +129,7 @@ inline bool is_probably_small(const Flow& flow, const Vertex& vertex) {
 // Fills in what follows from the roles.
 inline void settle(Flow& flow) {
   for (Vertex& vertex : flow) {
+    vertex.is_fixed = follows_from_constants(flow, vertex);
     settle_role(flow, vertex);
     const bool is_number = vertex.role == Role::kSizes || vertex.role == Role::kConstant;
     vertex.is_sizes = is_number || is_measure(vertex.node->def());
