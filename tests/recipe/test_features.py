@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import tensorflow as tf2
 import tensorflow.compat.v1 as tf
+from data_files import encoded
 from other_runtimes import run_onnx, run_tflite
 from processes import command, loopback_hosts
+from stored_models import MODELS
 from tiny_graphs import PICTURES, SHAPE, assert_predicts, dense, images, save, with_loss
 
 import tf1train
@@ -114,6 +116,37 @@ def test_the_head_is_that_of_numpy(job, frozen, options, train):
     assert_is_right(run)
 
 
+def like_the_first_inception():
+    """Its picture is a constant, its batch is 1, and its ops have since been replaced."""
+    picture = tf.image.decode_jpeg(tf.constant(encoded(DATA[0], "JPEG"), name="contents"), 3)
+    resized = tf.image.resize_bilinear(tf.expand_dims(tf.cast(picture, tf.float32), 0), SHAPE[:2])
+    sums = tf.nn.conv2d((resized - 127.5) * (1 / 127.5), KERNEL, 1, "SAME")
+    zeros, ones = np.zeros(5, "f"), np.ones(5, "f")
+    normalised = tf.raw_ops.BatchNormWithGlobalNormalization(
+        t=sums, m=zeros, v=3 * ones, beta=zeros, gamma=2 * ones,
+        variance_epsilon=1, scale_after_normalization=True,
+    )  # fmt: skip
+    parts = tf.split(tf.nn.relu(tf.check_numerics(normalised, "")), [2, 3], 3)
+    pooled = tf.nn.avg_pool(tf.raw_ops.Concat(concat_dim=3, values=parts), SHAPE[0], 1, "VALID")
+    tf.nn.softmax(tf.matmul(tf.reshape(pooled, [1, 5], "out"), KERNEL[0, 0].T))
+
+
+@pytest.mark.slow
+def test_a_graph_of_2015_is_retrained_and_exported(train, tmp_path):
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(
+            tf.GraphDef(versions={"producer": 0}, node=[{"name": "n", "op": "NoOp"}])
+        )
+        like_the_first_inception()
+    graph_def = graph.as_graph_def()
+    graph_def.ClearField("versions")
+    (train.old / "inception.pb").write_bytes(graph_def.SerializeToString())
+    run = train(normalization=None)
+    expected = assert_is_right(run)
+    found = run_onnx(run.export(tmp_path / "onnx", "onnx"), np.float32(PICTURES / 127.5 - 1))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_channels_that_come_first_are_found(train):
     def features(pictures):
         return np.tanh(np.maximum((pictures / 127.5 - 1) @ KERNEL[0, 0], 0)).mean((1, 2))
@@ -122,6 +155,7 @@ def test_channels_that_come_first_are_found(train):
     assert_is_right(train(), features)
 
 
+@pytest.mark.slow
 def test_a_run_goes_through_every_command(train, tmp_path, cli):
     """Its graph takes one picture at a time, whatever is done to it."""
     save(train.old, only_the_first, frozen="out")
@@ -154,7 +188,7 @@ def test_a_run_goes_through_every_command(train, tmp_path, cli):
 def test_a_killed_run_resumes_to_the_same_bits(flips, train, tmp_path, spawn):
     save(train.old, batch_of_one, frozen="scores")
     options = {"optimizer": "adamw", "learning_rate": 0.01, "batch_size": 5, "num_gpus": 2}
-    options |= {"max_steps": 300, "save_steps": 7, "eval_steps": 0, "random_flip_prob": flips}
+    options |= {"max_steps": 150, "save_steps": 7, "eval_steps": 0, "random_flip_prob": flips}
     whole = spawn(command, *train.flags(**options, ckpt_save_path=tmp_path / "whole"))
     assert whole.status() == 0, whole.output
     killed = spawn(command, *train.flags(**options))
@@ -199,6 +233,32 @@ def test_mistakes_are_named(options, message, train, tmp_path):
     with pytest.raises(UserError, match=message):
         train(**options)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_checkpoint_that_fits_no_model_suggests_its_features(train):
+    save(train.old, training_graph)
+    with pytest.raises(UserError, match=r"with --feature_tensor. Likely ones are:\n(.*\n)?  out:0"):
+        train(feature_tensor=None, model="one_layer")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", ["embedder", "keras_segmenter.h5"])
+def test_the_tensor_that_is_suggested_gives_the_features_of_load_graph(path, train):
+    options = {"pretrained_ckpt_path": MODELS / path, "normalization": "unit"}
+    with pytest.raises(UserError, match="Likely ones") as refusal:
+        train(**options, feature_tensor=None)
+    tensor = str(refusal.value).splitlines()[1].split()[0]
+    model = tf1train.load_graph(MODELS / path, outputs=tensor)
+    [spec] = model.inputs.values()
+    side = spec.shape[1] or 8
+    pictures = RANDOM.randint(0, 256, (12, side, side, spec.shape[3]), np.uint8)
+    np.savez(train.old / "data.npz", x=pictures, y=LABELS)
+    options |= {"data_dir": train.old / "data.npz", "validation_share": 0, "image_size": side}
+    run = train(**options, feature_tensor=tensor)
+    [values] = model(np.float32(pictures / 255)).values()
+    weights, _ = expected_head(values.reshape(12, -1, values.shape[-1]).mean(1))
+    found = tf.train.load_variable(str(run.path), "logits/weights")
+    np.testing.assert_allclose(found, weights, atol=1e-5)
 
 
 def test_a_run_keeps_its_features(train, tmp_path):

@@ -1,5 +1,6 @@
 """`export --raw`: each file is run in its own runtime, against TensorFlow 1.15 or NumPy."""
 
+import itertools
 import json
 import os
 import pickle
@@ -16,6 +17,8 @@ import tf1train
 from tf1train.errors import UserError
 from tf1train.graph_import.wiring import Wiring
 from tf1train.serving.comparison import Probe, mismatch
+from tf1train.serving.function import Function
+from tf1train.serving.probes import made_up_inputs
 
 FORMATS = ["saved_model", "tflite", "onnx"]
 ODD = MODELS.parent / "odd_graphs"
@@ -30,14 +33,17 @@ def rows():
     return tf.placeholder(tf.float32, [None, 3], "x")
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize(
-    "path",
-    [
-        *("segmenter.pb", "tagger", "embedder", "detector.pb"),
-        *slow("tagger.pb", "keras_segmenter.h5", "keras_lstm.h5", "tf_keras_embedder.h5"),
-    ],
-)
+# `make test` takes one model for each format.
+QUICK = {("embedder", "saved_model"), ("tagger", "tflite"), ("detector.pb", "onnx")}
+PATHS = ["segmenter.pb", "tagger", "tagger.pb", "embedder", "detector.pb"]
+PATHS += ["keras_segmenter.h5", "keras_lstm.h5", "tf_keras_embedder.h5"]
+PAIRS = [
+    pytest.param(*pair, marks=() if pair in QUICK else pytest.mark.slow)
+    for pair in itertools.product(PATHS, FORMATS)
+]
+
+
+@pytest.mark.parametrize(("path", "format"), PAIRS)
 def test_it_computes_what_tensorflow_1_did(path, format, tmp_path):
     inputs, outputs = recorded(path.partition(".")[0])
     model = tf1train.load_graph(MODELS / path)
@@ -71,7 +77,7 @@ def loops_and_tables():
     tf.identity(tf.lookup.StaticHashTable(names, "?").lookup(ids), "names")
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["onnx", *slow("saved_model", "tflite")])
 def test_loops_conditions_and_tables_keep_their_meaning(format, tmp_path):
     ends = ["nested", "sums", "logs", "names"]
     model = tf1train.load_graph(written(tmp_path, loops_and_tables), outputs=ends)
@@ -85,7 +91,7 @@ def test_loops_conditions_and_tables_keep_their_meaning(format, tmp_path):
     assert_same(run_raw(model.export(tmp_path / "out", format), format, inputs), expected)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["saved_model", *slow("tflite", "onnx")])
 def test_a_graph_of_2015_exports(format, tmp_path, cli):
     expected = json.loads((ODD / "expected.json").read_text())["first_batch_norm.pb"]
     flags = [f"--format={format}", "--normalization=raw"]
@@ -152,6 +158,32 @@ def test_the_command_and_what_it_may_replace(tmp_path, cli):
     assert "inputs" in cli("export", "--raw", folder, folder, "--overwrite").err
     assert "Leave it out with --raw" in cli("export", "--raw", file, folder, "--mean=3").err
     assert "--probe needs --raw" in cli("export", file, folder, "--probe=in.npz").err
+
+
+def from_records():
+    form = {"x": tf.FixedLenFeature([2], tf.float32), "ids": tf.VarLenFeature(tf.int64)}
+    return tf.parse_example(tf.placeholder(tf.string, [None]), form)["x"]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        from_records,
+        lambda: tf.image.decode_jpeg(tf.placeholder(tf.string, [])),
+        lambda: tf.audio.decode_wav(tf.placeholder(tf.string, [])).audio,
+        lambda: tf.gather(ROWS, tf.placeholder(tf.int32, [None, None])),
+        lambda: tf.raw_ops.MatMul(a=tf.placeholder(tf.float32), b=np.ones([17, 2], "f")),
+    ],
+)
+def test_inputs_are_made_up_for_what_the_graph_reads(build):
+    with tf.Graph().as_default() as graph:
+        result = build()
+    [fed] = [op.outputs[0] for op in graph.get_operations() if op.type == "Placeholder"]
+    spec = tf.TensorSpec(fed.shape, fed.dtype)
+    function = Function(graph.as_graph_def(), {"x": fed.name}, {"y": result.name}, {"x": spec})
+    with tf.Session(graph=graph) as sess:
+        one, other, *_ = (sess.run(result, {fed: given["x"]}) for given in made_up_inputs(function))
+    assert one.size and not np.array_equal(one, other)
 
 
 def test_a_check_that_shows_nothing_is_no_check(tmp_path):

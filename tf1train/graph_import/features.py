@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from tf1train.graph_import import ends
 from tf1train.graph_import.heads import forward_nodes
+from tf1train.graph_import.stored import Stored
 from tf1train.graph_import.wiring import GraphError, Wiring, attribute, node_name, operands
 from tf1train.io.text import some_lines
 
@@ -51,9 +52,9 @@ def channel_axis(graph: Wiring, images: str, tensor: str) -> int | None:
     return axis
 
 
-def candidates(graph: Wiring, aliases: dict[str, str]) -> str:
+def candidates(stored: Stored) -> str:
     """As a list that follows a sentence: what the last layers read, with the best first."""
-    names = {tensor: name for name, tensor in aliases.items()}
+    graph, names = stored.graph, {tensor: name for name, tensor in stored.aliases.items()}
     lines = []
     for tensor in list(dict.fromkeys(_last_layers_inputs(graph)))[:_CANDIDATES]:
         shape = ends.shape_of(graph, tensor)

@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 import time
+import wave
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -31,7 +32,7 @@ _SIZES = (
 _RANKS = (2, 4, 3, 1, 0)
 _SIZES_TO_CHECK = 3
 _MOST_VALUES_OF_A_LARGE_BATCH = 2**18
-_WORDS = 50
+_WORDS, _SAMPLE_RATE = 50, 16_000
 # For one run, since a made-up number may keep a loop from ending, and for trying further ones.
 _MOST_SECONDS = 60
 # For a few floats that are settings: a threshold or a factor, or else a size in pixels.
@@ -216,7 +217,7 @@ def _made_up(
 
 
 class _Texts:
-    """Of the kind that the graph's ops read: records, image files, numbers, sentences or words."""
+    """Of the kind that the graph reads: records, pictures, sounds, numbers or words."""
 
     def __init__(self, graph: Wiring) -> None:
         self._graph, self._ops = graph, {n.op: n for n in graph.with_called(graph.nodes.values())}
@@ -237,6 +238,8 @@ class _Texts:
     def _plain(self, random: np.random.RandomState) -> bytes:
         if self._ops.keys() & {"DecodeJpeg", "DecodePng", "DecodeImage"}:
             return encoded_picture(255 * pattern((96, 128, 3), random), "JPEG")
+        if "DecodeWav" in self._ops:
+            return _tone(random.uniform(0.05, 1))
         if "StringToNumber" in self._ops:
             return b"%d" % random.randint(8)
         count = random.randint(1, 6) if any("Split" in op for op in self._ops if "Str" in op) else 1
@@ -261,6 +264,16 @@ class _Texts:
             else:
                 feature.float_list.value.extend(random.uniform(size=count))
         return bytes(record.SerializeToString())
+
+
+def _tone(pitch: float) -> bytes:
+    """A rising one of a second, as a WAV file."""
+    file, times = io.BytesIO(), np.arange(_SAMPLE_RATE)
+    with wave.open(file, "wb") as sound:
+        sound.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
+        samples = 10_000 * np.sin(pitch * times * (1 + times / _SAMPLE_RATE))
+        sound.writeframes(samples.astype("<i2").tobytes())
+    return file.getvalue()
 
 
 def encoded_picture(pixels: np.ndarray, format: str) -> bytes:

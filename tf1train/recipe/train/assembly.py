@@ -11,11 +11,12 @@ import tensorflow.compat.v1 as tf
 from tf1train import data
 from tf1train.checkpoints.loading import assign, in_any, match, warm_start_below
 from tf1train.data.pipeline import mixed, training_indices
-from tf1train.errors import OptionError
+from tf1train.errors import CheckpointError, OptionError
 from tf1train.graph.bookkeeping import OPTIONAL_VARIABLES
 from tf1train.recipe.classifier import Classifier, own_model
 from tf1train.recipe.evaluate import Evaluator
 from tf1train.recipe.settings import Compression, Optimizer
+from tf1train.recipe.train.feature_source import advice_on_features
 from tf1train.recipe.train.feature_table import FeatureTable, Filling, fits_in_memory
 from tf1train.recipe.train.monitors import Patience, Progress, SampleInputs, Validation
 from tf1train.recipe.train.plan import Plan
@@ -117,7 +118,12 @@ class Assembly:
             kept = {*plan.backbone.variables, *found.loaded}
             assign(sess, [v for v in tf.global_variables() if v.op.name in kept], values)
         else:
-            found = warm_start_below(head, sess, values, weights.renames, weights.exclude_scopes)
+            try:
+                found = warm_start_below(
+                    head, sess, values, weights.renames, weights.exclude_scopes
+                )
+            except CheckpointError as error:
+                raise CheckpointError(f"{error}{advice_on_features(plan.asked)}") from None
         if any(in_any(name, head) for name in found.other_shape):
             logger.info("Replaced the head with a new one for %d classes.", len(plan.class_names))
 

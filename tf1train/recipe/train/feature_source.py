@@ -1,5 +1,6 @@
 """The start of a run that trains a new head: any stored model, and one of its tensors."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from tf1train.recipe.settings import Features, Input, TrainOptions
 from tf1train.recipe.stored_run import Origin, Source, is_a_run_on_features
 
 if TYPE_CHECKING:
+    from tf1train.graph_import.stored import Stored
     from tf1train.recipe.model.backbone import Backbone
     from tf1train.recipe.model.from_graph import OldGraph
 
@@ -34,6 +36,23 @@ def source_of(options: TrainOptions) -> Source | None:
     if not tensor and not model and whole_model_at(path):
         return FeatureSource(path, options)
     return Source(path, model)
+
+
+def advice_on_features(options: TrainOptions) -> str:
+    """A further paragraph, for weights that fit no model but come with their graph."""
+    with contextlib.suppress(UserError):
+        trained = Trained(Choice(options.weights.pretrained_ckpt_path))
+        return f"\n{_needs_a_tensor(trained.stored(CommandOptions.of({})))}"
+    return ""
+
+
+def _needs_a_tensor(stored: "Stored") -> str:
+    from tf1train.graph_import.features import candidates
+
+    return (
+        f"To train a new head on {stored.file}, name its features with --feature_tensor."
+        + candidates(stored)
+    )
 
 
 class FeatureSource(Source):
@@ -65,20 +84,16 @@ class FeatureSource(Source):
         from tf1train.graph_import.features import candidates
         from tf1train.recipe.model.from_graph import OldGraph
 
-        def advice() -> str:
-            return candidates(stored.graph, dict(stored.aliases))
-
         if not self._tensor:
-            raise OptionError(
-                f"{stored.file} is a whole model. To train a new head on it, name its features "
-                f"with --feature_tensor.{advice()}"
-            )
+            raise OptionError(_needs_a_tensor(stored))
         try:
             graph = OldGraph.open(stored, options.ends, options.input, features=self._tensor)
         except CheckpointError as error:
             problem = str(error).replace("--output_tensor", "--feature_tensor")
             raise CheckpointError(
-                problem + ("" if "\n" in problem else advice()), file=error.file, cause=error.cause
+                problem + ("" if "\n" in problem else candidates(stored)),
+                file=error.file,
+                cause=error.cause,
             ) from error
         is_scaled = options.input.says_the_scale or graph.knows_its_scale
         if doubts := doubts_of(options, is_scaled, graph.stale_variance, graph.found.input):
