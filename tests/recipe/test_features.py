@@ -143,7 +143,7 @@ def test_a_graph_of_2015_is_retrained_and_exported(train, tmp_path):
     (train.old / "inception.pb").write_bytes(graph_def.SerializeToString())
     run = train(normalization=None)
     expected = assert_is_right(run)
-    found = run_onnx(run.export(tmp_path / "onnx", "onnx"), np.float32(PICTURES / 127.5 - 1))
+    found = run_onnx(run.export(tmp_path / "onnx", "onnx"), np.float32(PICTURES))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -188,7 +188,7 @@ def test_a_run_goes_through_every_command(train, tmp_path, cli):
 def test_a_killed_run_resumes_to_the_same_bits(flips, train, tmp_path, spawn):
     save(train.old, batch_of_one, frozen="scores")
     options = {"optimizer": "adamw", "learning_rate": 0.01, "batch_size": 5, "num_gpus": 2}
-    options |= {"max_steps": 150, "save_steps": 7, "eval_steps": 0, "random_flip_prob": flips}
+    options |= {"max_steps": 300, "save_steps": 7, "eval_steps": 0, "random_flip_prob": flips}
     whole = spawn(command, *train.flags(**options, ckpt_save_path=tmp_path / "whole"))
     assert whole.status() == 0, whole.output
     killed = spawn(command, *train.flags(**options))
@@ -237,7 +237,9 @@ def test_mistakes_are_named(options, message, train, tmp_path):
 
 def test_a_checkpoint_that_fits_no_model_suggests_its_features(train):
     save(train.old, training_graph)
-    with pytest.raises(UserError, match=r"with --feature_tensor. Likely ones are:\n(.*\n)?  out:0"):
+    with pytest.raises(
+        UserError, match=r"with --feature_tensor. Likely ones are:\n(.*\n)?  Mean:0"
+    ):
         train(feature_tensor=None, model="one_layer")
 
 

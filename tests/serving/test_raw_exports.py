@@ -70,6 +70,9 @@ def loops_and_tables():
 
     tf.identity(tf.while_loop(lambda count, _: count < 3, step, [0, x])[1], "nested")
     tf.identity(tf.scan(lambda total, row: total + row, x), "sums")
+    starts = tf.TensorArray(tf.float32, 3, infer_shape=False)
+    write = lambda at, array: (at + 1, array.write(at, x[:at]))  # noqa: E731
+    tf.identity(tf.while_loop(lambda at, _: at < 3, write, [0, starts])[1].concat(), "starts")
     tf.where(x > 0, tf.log(x), x, "logs")
     words = tf.lookup.KeyValueTensorInitializer(["cat", "dog"], np.int64([2**40 + 1, 7]))
     names = tf.lookup.KeyValueTensorInitializer(np.int64([7, 2**40, 2**40 + 1]), ["a", "b", "c"])
@@ -79,12 +82,13 @@ def loops_and_tables():
 
 @pytest.mark.parametrize("format", ["onnx", *slow("saved_model", "tflite")])
 def test_loops_conditions_and_tables_keep_their_meaning(format, tmp_path):
-    ends = ["nested", "sums", "logs", "names"]
+    ends = ["nested", "sums", "starts", "logs", "names"]
     model = tf1train.load_graph(written(tmp_path, loops_and_tables), outputs=ends)
     inputs = {"x": ROWS, "in/flip": np.array(True), "words": np.array([b"dog", b"eel", b"cat"])}
     expected = {
         "nested": -(-ROWS / 2 + ROWS) / 4,
         "sums": ROWS.cumsum(0),
+        "starts": ROWS[[0, 0, 1]],
         "logs": np.log(ROWS, where=ROWS > 0, out=ROWS.copy()),
         "names": np.array([b"a", b"?", b"c"]),
     }

@@ -67,6 +67,7 @@ def _last_layers_inputs(graph: Wiring) -> Iterator[str]:
     forward = forward_nodes(graph)
     fed = graph.downstream(filter(ends.is_source, forward))
     layers = [node for node in forward if ends.WEIGHTED.fullmatch(node.op) and node.name in fed]
+    computed = graph.downstream(layers)
     with contextlib.suppress(GraphError):
         above = {layer.name: graph.upstream(operands(layer)) for layer in layers[:-40:-1]}
         depth = {
@@ -76,12 +77,17 @@ def _last_layers_inputs(graph: Wiring) -> Iterator[str]:
         for name in sorted(depth, key=lambda name: -depth[name]):
             read = [tensor for tensor in operands(graph[name]) if node_name(tensor) in fed]
             if depth[name] and read:
-                yield _undropped(graph, read[-1])
-                yield graph.source(_undropped(graph, read[-1]), _KEEP_VALUES)
+                yield read[-1]
+                yield _undropped(graph, graph.source(read[-1], _KEEP_VALUES), computed)
 
 
-def _undropped(graph: Wiring, tensor: str) -> str:
+def _undropped(graph: Wiring, tensor: str, computed: set[str]) -> str:
     """What a dropout reads says more than what it gives."""
-    while "dropout" in tensor.lower() and operands(node := graph[tensor]):
-        tensor = node.input[0]
-    return tensor
+
+    def is_outside(node: tf.NodeDef) -> bool:
+        return "dropout" not in node.name.lower()
+
+    if is_outside(graph[tensor]):
+        return tensor
+    edges = filter(is_outside, graph.upstream([tensor], stop=is_outside))
+    return next((f"{node.name}:0" for node in edges if node.name in computed), tensor)

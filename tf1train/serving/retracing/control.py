@@ -23,7 +23,8 @@ def loop(
         for at, result in changed.items():
             if isinstance(state[at], Unwritten):
                 state[at] = state[at].rows(result.shape[1:], result.dtype)
-                shapes[at], is_settled = result.shape, False
+                shapes[at] = tf.TensorShape([None, *result.shape[1:]])
+                is_settled = False
             elif not result.shape.is_subtype_of(shapes[at]):
                 shapes[at] = shapes[at].most_specific_compatible_shape(result.shape)
                 is_settled = False

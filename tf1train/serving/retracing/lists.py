@@ -4,7 +4,7 @@ The converters take those only in a few patterns, and only with fixed shapes.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,10 +16,14 @@ class Unwritten:
     """A list whose elements have no shape yet."""
 
     size: tf.Tensor
+    # Whether they end up concatenated. Each may then have any number of rows.
+    is_joined: bool = False
 
     def rows(self, element: tf.TensorShape, dtype: tf.DType) -> tf.Tensor:
         """An open size starts as 1, and the first element that is written widens it."""
-        return tf.zeros([self.size, *(size or 1 for size in element.as_list())], dtype)
+        return tf.zeros(
+            [0 if self.is_joined else self.size, *(size or 1 for size in element.as_list())], dtype
+        )
 
 
 Rows: TypeAlias = tf.Tensor | Unwritten
@@ -54,15 +58,24 @@ def _scattered(rows: Rows, indices: tf.Tensor, elements: tf.Tensor) -> tf.Tensor
     return elements
 
 
-def _new_array(size: tf.Tensor) -> list[Unwritten]:
-    """Its handle and its flow. The flow carries the elements."""
-    return [Unwritten(size)] * 2
+def _array_written(array: Unwritten, index: tf.Tensor, element: tf.Tensor, rows: Rows) -> tf.Tensor:
+    if not array.is_joined:
+        return _written(rows, index, element)
+    return tf.identity(element) if isinstance(rows, Unwritten) else tf.concat([rows, element], 0)
+
+
+def new_array(size: tf.Tensor, uses: Collection[str]) -> list[Unwritten]:
+    """Its handle and its flow, which carries the elements. `uses` are the ops that read it."""
+    is_joined = "TensorArrayConcatV3" in uses
+    if is_joined and not {"TensorArrayConcatV3", "TensorArrayWriteV3"}.issuperset(uses):
+        raise ValueError("a list that is concatenated can only be written besides")
+    return [Unwritten(size, is_joined)] * 2
 
 
 # From an op's operands to its outputs.
 LIST_OPS: dict[str, Callable[..., Any]] = {
-    "TensorArrayV3": _new_array,
-    "TensorArrayWriteV3": lambda _, index, element, rows: _written(rows, index, element),
+    "TensorArrayWriteV3": _array_written,
+    "TensorArrayConcatV3": lambda _, rows: [tf.identity(rows), None],
     "TensorArrayReadV3": lambda _, index, rows: tf.gather(rows, index),
     "TensorArrayGatherV3": lambda _, indices, rows: tf.gather(rows, indices),
     "TensorArrayScatterV3": lambda _, indices, elements, rows: _scattered(rows, indices, elements),

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from tf1train.graph_import.wiring import Wiring, add_body, node_name, operands, port
 from tf1train.serving.function import Function
 from tf1train.serving.retracing.control import Value, loop, with_replaced
-from tf1train.serving.retracing.lists import LIST_OPS
+from tf1train.serving.retracing.lists import LIST_OPS, new_array
 from tf1train.serving.retracing.structure import Condition, Loop, Structure
 from tf1train.serving.retracing.substitutes import SUBSTITUTES
 from tf1train.serving.retracing.tables import Table
@@ -124,6 +124,8 @@ class _Tracer:
             return [given[0]] * 2
         if node.op == "IdentityN":
             return given
+        if node.op == "TensorArrayV3":
+            return new_array(given[0], self._uses_of(node))
         if node.op in LIST_OPS:
             return LIST_OPS[node.op](*given)
         if node.op in SUBSTITUTES:
@@ -135,6 +137,12 @@ class _Tracer:
         attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
         graph = tf.get_default_graph()
         return list(graph.create_op(node.op, given, name=node.name, attrs=attributes).outputs)
+
+    def _uses_of(self, array: tf.NodeDef) -> set[str]:
+        graph = self._graph
+        users = (n for n in graph.nodes.values() if n.op.startswith("TensorArray") and n.input)
+        through = ("Identity", "Enter", "Switch")
+        return {n.op for n in users if graph.source(n.input[0], through) == f"{array.name}:0"}
 
     def _functional(
         self, node: tf.NodeDef, wanted: Sequence[str], known: _Known
