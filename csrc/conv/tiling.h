@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
-#include <new>
 
 #include "conv/conv.h"
 #include "conv/kernels.h"
@@ -102,19 +101,18 @@ inline int64_t parts_for_threads(const Executor& executor, int64_t tasks) {
 class Buffer {
  public:
   float* reserve(int64_t count) {
+    // glibc seldom reuses a freed block for an aligned one of the same size, so the heap would
+    // grow.
     if (count > size_) {
-      data_.reset(new (kAlignment) float[count]);
+      data_.reset(new float[count + kLine]);
       size_ = count;
     }
-    return data_.get();
+    const int64_t past_line = reinterpret_cast<uintptr_t>(data_.get()) / sizeof(float) % kLine;
+    return data_.get() + (kLine - past_line) % kLine;
   }
 
  private:
-  static constexpr std::align_val_t kAlignment{kLine * sizeof(float)};
-  struct Delete {
-    void operator()(float* data) const { operator delete[](data, kAlignment); }
-  };
-  std::unique_ptr<float[], Delete> data_;
+  std::unique_ptr<float[]> data_;
   int64_t size_ = 0;
 };
 
