@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 from golden import assert_close
-from native_sessions import fed, needs_kernels, noise, run
+from native_sessions import fed, needs_kernels, noise, run, same_as_stock
 
 from tf1train import Towers, layers, models, native, use_native_kernels
 from tf1train.errors import UserError
@@ -21,13 +21,6 @@ def norm(x):
 
 def conv(x, padding="SAME"):
     return tf.nn.conv2d(x, noise(3, 3, 16, 16) / 12, 1, padding)
-
-
-def same_as_stock(fetches, feeds, tolerance=1e-4):
-    found, ops = run(fetches, feeds)
-    for each, wanted in zip(found, run(fetches, feeds, native=False)[0], strict=True):
-        assert_close(each, wanted, tolerance)
-    return ops
 
 
 def stock_ops(ops):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 from golden import assert_close
-from native_sessions import SETS, fed, needs_kernels, nodes_that_ran, noise, run
+from native_sessions import SETS, fed, needs_kernels, nodes_that_ran, noise, run, same_as_stock
 
 pytestmark = needs_kernels
 PRODUCT = "Tf1trainProduct"
@@ -21,13 +21,6 @@ def unknown(feeds, value):
     tensor = tf.placeholder(tf.float32)
     feeds[tensor] = value
     return tensor
-
-
-def same_as_stock(fetches, feeds, tolerance=1e-5):
-    found, ops = run(fetches, feeds)
-    for each, wanted in zip(found, run(fetches, feeds, native=False)[0], strict=True):
-        assert_close(each, wanted, tolerance)
-    return ops
 
 
 def random_size(rng):
@@ -234,7 +227,7 @@ def test_block_lstms_and_their_gradients_agree_with_tensorflows(graph, instructi
             gradients = tf.gradients([tf.sin(states.h), tf.cos(states.cs)], list(inputs.values()))
             # TensorFlow does not write the gates after the last step.
             results += [states.h, states.cs, *(each[:length] for each in states), *gradients]
-    ops = same_as_stock(results, feeds, 1e-4)
+    ops = same_as_stock(results, feeds)
     assert (ops["Tf1trainLstm"], ops["Tf1trainLstmGrad"]) == (24, 16)
 
 

@@ -6,6 +6,7 @@ import pathlib
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+from golden import assert_close
 
 from tf1train import native
 from tf1train.native import kernels
@@ -33,6 +34,13 @@ def run(fetches, feeds=None, threads=1, native=True, inner=True):
     """The values, and how often each type of op ran: with `inner`, in a fused op too."""
     values, nodes = _traced(fetches, feeds, threads, native)
     return values, collections.Counter(node.op for node in (with_fused(nodes) if inner else nodes))
+
+
+def same_as_stock(fetches, feeds, tolerance=1e-4):
+    found, ops = run(fetches, feeds)
+    for each, wanted in zip(found, run(fetches, feeds, native=False)[0], strict=True):
+        assert_close(each, wanted, tolerance)
+    return ops
 
 
 def nodes_that_ran(fetches, feeds):
