@@ -186,6 +186,22 @@ def test_a_chain_keeps_its_meaning_when_more_is_asked_of_it():
     compare(fetches, steps)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_steps_of_one_session_may_take_a_chain_in_different_ways(order, graph):
+    weights = tf.Variable(noise(6, 4), use_resource=True)
+    grad = tf.IndexedSlices(tf.constant(noise(3, 4)), tf.constant([4, 1, 4]))
+    update = tf.train.AdamOptimizer(0.1).apply_gradients([(grad, weights)])
+    links = [op.outputs[0] for op in graph.get_operations() if op.type in ("RealDiv", "Mul")]
+    results = []
+    for config in None, kernels.use_native_kernels():
+        with tf.Session(config=config) as session:
+            session.run(tf.global_variables_initializer())
+            for fetches in [[update], *([update, link] for link in links)][::order]:
+                session.run(fetches)
+            results.append(session.run(weights))
+    np.testing.assert_allclose(*results, rtol=2e-5)
+
+
 def test_a_value_that_was_read_from_a_resource_variable_stays():
     weights = tf.Variable(noise(40), use_resource=True)
     with tf.control_dependencies([before := weights.read_value()]):

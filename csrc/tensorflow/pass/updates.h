@@ -246,6 +246,14 @@ inline void swap_unique_before(Graph& graph, const Node& segment_sum) {
   set_attr(node, "T", type);
 }
 
+// A session keeps one kernel for each name of an op on resources, whatever the step. Another step
+// may leave the chain as it is, and so needs TensorFlow's kernel under the old name.
+inline void move_to_own_name(Graph& graph, Node& node) {
+  const Node& moved = graph.add_copy(node, "sparse");
+  graph.retire(node);
+  graph.wait_for(node, moved.name());
+}
+
 inline bool is_update(const Node& node) { return is_dense_update(node) || is_scattered_sum(node); }
 
 inline void swap_updates(Graph& graph, const std::vector<Node*>& nodes) {
@@ -256,6 +264,9 @@ inline void swap_updates(Graph& graph, const std::vector<Node*>& nodes) {
   }
   for (Node* node : nodes) {
     if (is_subtraction_from_variable(*node)) swap_sparse_adam(graph, *node);
+  }
+  for (Node* node : nodes) {
+    if (node->op() == "Tf1trainResourceApplySparse") move_to_own_name(graph, *node);
   }
 }
 
