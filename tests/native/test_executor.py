@@ -218,3 +218,37 @@ def test_with_one_thread_for_ops_they_run_in_one_order():
         sess.run(count.initializer)
         orders = [np.argsort(sess.run(places, {matrix: noise(60, 60)})) for _ in range(10)]
     np.testing.assert_array_equal(orders, [orders[0]] * 10)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8])
+@pytest.mark.parametrize("is_resource", [False, True])
+def test_a_slow_read_comes_before_the_update_that_races_with_it(threads, is_resource):
+    weights = tf.Variable(abs(noise(300, 300)) + 1, use_resource=is_resource)
+    rate = tf.placeholder(tf.float32, [])
+    slow = tf.reduce_sum(tf.lgamma(tf.reshape(weights, [-1])))
+    looped = tf.while_loop(
+        lambda i, _: i < 2, lambda i, _: (i + 1, tf.reduce_sum(tf.lgamma(weights))), [0, 0.0]
+    )[1]
+    update = weights.assign_add(tf.fill([300, 300], tf.sin(tf.sin(tf.sin(rate)))))
+    with session(inter_op_parallelism_threads=threads) as sess:
+        sess.run(weights.initializer)
+        for _ in range(6):
+            before = sess.run([slow, looped])
+            assert sess.run([slow, looped, update], {rate: 1})[:2] == before
+
+
+def test_an_update_does_not_wait_for_a_read_that_waits_for_a_queue():
+    count, queue = tf.Variable(0.0, use_resource=False), tf.FIFOQueue(1, tf.float32, [()])
+    total, added = queue.dequeue() + count, tf.placeholder(tf.float32, [])
+    put = queue.enqueue(count.assign_add(tf.abs(tf.negative(tf.abs(tf.negative(added))))))
+    with session(operation_timeout_in_ms=60_000) as sess:
+        sess.run(count.initializer)
+        assert sess.run([total, put], {added: 2})[0] == 4
+
+
+def test_two_variables_may_be_assigned_to_each_other():
+    a, b = (tf.Variable(value, use_resource=False) for value in (1.0, 2.0))
+    with session(operation_timeout_in_ms=60_000) as sess:
+        sess.run(tf.global_variables_initializer())
+        sess.run([a.assign(b + 0.5), b.assign(a + 0.5)])
+        assert sess.run([a, b]) == [2.5, 1.5]

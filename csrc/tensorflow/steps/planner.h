@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/graph/graph.h"
+#include "tensorflow/steps/accesses.h"
 #include "tensorflow/steps/plan.h"
 
 namespace tf1train::steps {
@@ -233,9 +234,8 @@ class Planner {
     ++plan_.stacks;
   }
 
-  // Each task comes as early as it can, as in TensorFlow. Programs that read a variable in the step
-  // that updates it count on that. It fails on a cycle, as where a loop needs one of its own
-  // results.
+  // Each task comes as early as it can, as in TensorFlow. It fails on a cycle, as where a loop
+  // needs one of its own results.
   bool order_tasks() {
     std::vector<int> awaited;
     std::vector<Task*> ordered;
@@ -254,7 +254,15 @@ class Planner {
         if (!--awaited[follower->index]) ordered.push_back(follower);
       }
     }
-    return ordered.size() == plan_.tasks.size();
+    if (ordered.size() != plan_.tasks.size()) return false;
+    AccessOrder(ordered, [&](const tf::Node& node) { return outermost_task(node); }).impose(graph_);
+    return true;
+  }
+
+  Task* outermost_task(const tf::Node& node) const {
+    Task* task = places_[node.id()].reader;
+    while (loop_of_[task->index]) task = loop_of_[task->index];
+    return task;
   }
 
   const tf::Graph& graph_;
