@@ -252,3 +252,20 @@ def test_two_variables_may_be_assigned_to_each_other():
         sess.run(tf.global_variables_initializer())
         sess.run([a.assign(b + 0.5), b.assign(a + 0.5)])
         assert sess.run([a, b]) == [2.5, 1.5]
+
+
+@pytest.mark.parametrize("has_variable", [False, True])
+def test_slow_turns_that_draw_seeded_numbers_or_count_never_overtake_each_other(has_variable):
+    count, sizes = tf.Variable(0.0, use_resource=False), tf.placeholder(tf.int32, [None])
+
+    def turn(size):
+        slow = tf.reduce_max(tf.lgamma(tf.fill([size], 2.0)))
+        with tf.control_dependencies([slow]):
+            return slow + (count.assign_add(1) if has_variable else tf.random_uniform([], seed=1))
+
+    drawn, results = tf.map_fn(turn, sizes, tf.float32), []
+    for threads in 1, 8:
+        with session(inter_op_parallelism_threads=threads) as sess:
+            sess.run(count.initializer)
+            results.append([sess.run(drawn, {sizes: [50_000] * 6 + [10]}) for _ in range(6)])
+    np.testing.assert_array_equal(*results)

@@ -82,6 +82,7 @@ struct Plan {
   std::deque<Task> tasks;
   std::vector<Task*> first_tasks;
   int slots = 0, stacks = 0;
+  bool keeps_turns_in_order = false;  // Even if TensorFlow's executor would be quicker.
   // Default attributes, enough for any task's outputs.
   std::vector<tf::AllocatorAttributes> output_attributes;
 };

@@ -39,6 +39,19 @@ inline bool is_beyond_plans(const tf::Node& node) {
          mentions(node, {"Collective", "Nccl", "RestoreSlice", "ScopedAllocator", "Xla"});
 }
 
+// Of a node in a loop: whether results could change if turns overlapped, or it serves a gradient.
+inline bool needs_turns_in_order(const tf::Node& node) {
+  if (node.IsControlFlow() || node.IsIdentity()) return false;
+  const auto& types = node.input_types();
+  if (std::any_of(types.begin(), types.end(), tf::IsRefType)) return true;
+  if (mentions(node, {"TensorArrayGrad", "TensorListPopBack"})) return true;
+  if (!node.op_def().is_stateful()) return false;
+  const tf::AttrValue *seed = node.attrs().Find("seed"), *seed2 = node.attrs().Find("seed2");
+  if (seed && seed2) return seed->i() || seed2->i();
+  return !mentions(node,
+                   {"Assert", "LookupTableFind", "ReadVariable", "ResourceGather", "TensorArray"});
+}
+
 class Planner {
  public:
   Planner(const tf::Graph& graph, Plan& plan)
@@ -151,6 +164,7 @@ class Planner {
     }
     if (node.IsExit()) place.loop->exits.push_back(&task);
     if (node.IsEnter()) add_enter(node, place);
+    if (place.loop && needs_turns_in_order(node)) plan_.keeps_turns_in_order = true;
     // Only overlapping turns can hide a wait.
     return !(place.loop && task.kind == Kind::kWaiting);
   }

@@ -86,7 +86,7 @@ class SessionExecutor : public tf::Executor {
     const int64_t start = is_timed ? nanoseconds_now() : 0;
     auto conclude = [this, start, done = std::move(done)](const Step& step,
                                                           const absl::Status& status) {
-      if (step.is_timed && step.threads > 1 &&
+      if (step.is_timed && step.threads > 1 && !plan_->keeps_turns_in_order &&
           2 * step.overlap_missed > nanoseconds_now() - start) {
         gains_from_overlap_ = true;
       }
