@@ -311,3 +311,42 @@ def test_files_past_the_limits_are_refused_unread(tmp_path):
     file = written(tmp_path, lambda: rows() + tf.constant(1.0, shape=[10**6, 10**6, 3]))
     with pytest.raises(UserError, match="constants that unpack to 12,000,000,000,000 bytes"):
         tf1train.load_graph(file)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        lambda x, result: tf.square(result - x),
+        lambda x, result: tf.reduce_sum(tf.abs(x / 255 - result), 1),
+        lambda x, result: tf.squared_difference(result, x),
+        lambda x, result: x * tf.log(result + 1e-10) + (1 - x) * tf.log(1e-10 + 1 - result),
+    ],
+)
+def test_an_autoencoder_gives_its_result_and_not_its_error(error, tmp_path):
+    with tf.Graph().as_default(), tf.Session() as sess:
+        x, kernel = rows(), tf.Variable(np.eye(3, dtype=np.float32))
+        result = tf.sigmoid(tf.matmul(x, kernel), "result")
+        tf.train.GradientDescentOptimizer(1).minimize(tf.reduce_mean(error(x, result)))
+        sess.run(kernel.initializer)
+        tf.train.Saver().save(sess, str(tmp_path / "model"))
+    assert_same(tf1train.load_graph(tmp_path)(ROWS), {"result": 1 / (1 + np.exp(-ROWS))})
+
+
+@pytest.mark.parametrize("inputs", [None, ["input"]])
+def test_a_queues_batch_has_the_name_that_its_program_gave_it(inputs, tmp_path):
+    def build():
+        queue = tf.FIFOQueue(8, [tf.float32, tf.int32], [[3], []])
+        batch, labels = queue.dequeue_up_to(tf.placeholder(tf.int32, name="batch_size"))
+        tf.identity(labels, "label_batch")
+        tf.negative(tf.identity(tf.identity(batch, "image_batch"), "input"), "embeddings")
+
+    model = tf1train.load_graph(written(tmp_path, build), inputs=inputs)
+    assert model.inputs == {"input": tf.TensorSpec([None, 3])}
+    assert_same(model(ROWS), {"embeddings": -ROWS})
+
+
+@pytest.mark.parametrize("value", [256, -1, 10**30])
+def test_a_fed_integer_must_fit_its_type(value, tmp_path):
+    file = written(tmp_path, lambda: tf.square(tf.placeholder(tf.uint8, [], "level")))
+    with pytest.raises(UserError, match="takes uint8 at level"):
+        tf1train.load_graph(file, feed={"level": value})

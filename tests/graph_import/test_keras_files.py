@@ -158,3 +158,18 @@ def test_a_truncated_file_is_called_damaged(tmp_path):
     (tmp_path / "cut.h5").write_bytes((MODELS / "keras_lstm.h5").read_bytes()[:5000])
     with pytest.raises(UserError, match=r"cut.h5 is damaged"):
         tf1train.load_graph(tmp_path / "cut.h5")
+
+
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
+def test_the_ends_keep_their_order_and_batch_norm_its_forced_mode(tmp_path):
+    import tf_keras
+
+    layers, rows = tf_keras.layers, np.float32([[1, 8], [3, 2]])
+    ends = [layers.Input((2,), name=name) for name in ("right", "left")]
+    forced = layers.BatchNormalization(epsilon=0, name="own")(ends[0], training=True)
+    usual = layers.BatchNormalization(epsilon=0, name="moving")(ends[1])
+    tf_keras.Model(ends, [forced, usual]).save(tmp_path / "model.h5")
+    model = tf1train.load_graph(tmp_path / "model.h5")
+    assert [*model.inputs, *model.outputs] == ["right", "left", "own", "moving"]
+    expected = {"own": np.float32([[-1, 1], [1, -1]]), "moving": rows}
+    assert_same(model({"right": rows, "left": rows}), expected)

@@ -122,3 +122,22 @@ def test_a_checkpoint_with_our_own_sampler_opens():
         tf.train.Saver().save(sess, "./model")
         expected = {"y": sess.run(y, {x: pictures})}
     assert_same(tf1train.load_graph("model")(pictures), expected)
+
+
+def words_to_classes():
+    words = tf.gather(np.eye(256, 2, dtype=np.float32), tf.placeholder(tf.int32, [None, 16]))
+    tf.nn.softmax(tf.matmul(tf.reduce_mean(words, 1), tf.ones([2, 3])))
+
+
+def pictures_to_boxes():
+    pixels = tf.cast(tf.placeholder(tf.uint8, [1, 4, 4, 1]), tf.float32)
+    scores = tf.sigmoid(tf.matmul(tf.reshape(pixels, [1, 16]), tf.ones([16, 3])))
+    tf.image.non_max_suppression(tf.ones([3, 4]), scores[0], 2)
+
+
+@pytest.mark.parametrize("build", [words_to_classes, pictures_to_boxes])
+def test_a_text_model_or_a_detector_does_not_pass_for_an_image_classifier(build, tmp_path, cli):
+    file = written(tmp_path, build)
+    [command] = json.loads(cli("inspect", file, "--json").out)["next"]
+    assert "--raw" in command
+    assert cli("predict", file, ODD / "picture.png").status == 1

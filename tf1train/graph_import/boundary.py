@@ -2,9 +2,10 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tf1train.graph_import import ends, values
@@ -33,6 +34,9 @@ _NO_RESULT = re.compile(
 )
 _IN_A_LOSS = re.compile(r"loss|entropy|xent", re.I)
 _BEFORE_A_LOSS = ("ArgMax", "Reshape", "Cast", "ClipByValue", "Minimum", "Maximum")
+_SIZES_OF_AN_ERROR = ("SquaredDifference", "Square", "Abs", "Pow", "L2Loss")
+# The most that programs add to keep a logarithm finite.
+_EPSILON = 1e-3
 _LAYERS = re.compile(rf"{ends.WEIGHTED.pattern}|Conv3D|(Block)?LSTM\w*")
 
 
@@ -61,7 +65,12 @@ def signature_of(stored: Stored, name: str) -> Signature:
         others = f" It has {some_of(names)}." if names else ""
         raise GraphError(f"has no signature {name!r}.{others}")
     found = stored.meta.signature_def[name]
-    return Signature(dict(_tensors(found.inputs)), dict(_tensors(found.outputs)))
+
+    def in_order(infos: Mapping[str, Any]) -> dict[str, str]:
+        tensors = dict(_tensors(infos))
+        return {key: tensors[key] for key in (*stored.order, *tensors) if key in tensors}
+
+    return Signature(in_order(found.inputs), in_order(found.outputs))
 
 
 def short(tensor: str) -> str:
@@ -71,6 +80,21 @@ def short(tensor: str) -> str:
 def is_entry(node: tf.NodeDef) -> bool:
     """Whether values come into the graph here, from a feed or from an input pipeline."""
     return bool(_ENTRIES.fullmatch(node.op))
+
+
+def name_of_input(graph: Wiring, tensor: str) -> str:
+    """A batch from a queue or an iterator goes by the name that its program gave it, if any."""
+    name = short(tensor)
+    if not _is_a_pipeline(graph[tensor]):
+        return name
+    consumers = graph.consumers()
+    while True:
+        users = [user for user in consumers[node_name(tensor)] if tensor in user.input]
+        if len(users) != 1 or users[0].op != "Identity":
+            return name
+        tensor = f"{users[0].name}:0"
+        if not re.search(r"(^|/)Identity(_\d+)?$", users[0].name):
+            name = users[0].name
 
 
 def entries(graph: Wiring, outputs: Sequence[str]) -> list[str]:
@@ -136,10 +160,9 @@ def declared(stored: Stored, signature: str | None) -> list[dict[str, tf.TensorS
 
 
 def noted_shape(graph: Wiring, tensor: str) -> tf.TensorShape:
-    node = graph[tensor]
-    is_noted = (
-        is_entry(node) or node.op == "PlaceholderWithDefault" or "_output_shapes" in node.attr
-    )
+    origin = graph[graph.source(tensor, ["Identity"])]
+    is_fed = is_entry(origin) or origin.op == "PlaceholderWithDefault"
+    is_noted = is_fed or "_output_shapes" in graph[tensor].attr
     return tf.TensorShape(ends.shape_of(graph, tensor) if is_noted else None)
 
 
@@ -156,6 +179,10 @@ def _tensors(infos: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name, with_port(info.name)
 
 
+def _is_a_pipeline(node: tf.NodeDef) -> bool:
+    return is_entry(node) and not node.op.startswith("Placeholder")
+
+
 def _has_one_result(node: tf.NodeDef) -> bool:
     """Its other outputs serve its gradient."""
     return node.op.startswith(("FusedBatchNorm", "Merge"))
@@ -167,7 +194,7 @@ def _may_be_a_result(graph: Wiring, node: tf.NodeDef) -> bool:
     origin = graph[graph.source(f"{node.name}:0")]
     if node.op == "Identity" and node.name.rpartition("/")[2] == "pred_id":
         return False
-    return origin.op not in (*SWITCHES, *VARIABLES)
+    return origin.op not in (*SWITCHES, *VARIABLES) and not _is_a_pipeline(origin)
 
 
 def _of_a_function(
@@ -232,6 +259,7 @@ def _of_the_loss(
     ]
     computed = graph.downstream(layers, lambda node: node.op not in _MEASURES)
     starts = [n for n in starts if n.name in computed or any(map(is_a_label, operands(n)))]
+    starts += (one for node in later for one in _first_steps_of_a_loss(graph, node, computed))
     loss = graph.downstream(starts, lambda node: node.name not in inside)
     consumers = graph.consumers()
     # An arg max that only counts the right answers, or a reshape on the way to the loss.
@@ -240,3 +268,24 @@ def _of_the_loss(
         if node.op in _BEFORE_A_LOSS and users and loss.issuperset(users):
             loss.add(node.name)
     return loss
+
+
+def _first_steps_of_a_loss(
+    graph: Wiring, node: tf.NodeDef, computed: Collection[str]
+) -> Iterator[tf.NodeDef]:
+    """Those that read no labels: an autoencoder's error, or `1 - p + 1e-10` before a logarithm."""
+    if node.op in _SIZES_OF_AN_ERROR:
+        error = node if node.op == "SquaredDifference" else graph[node.input[0]]
+        if error.op in ("Sub", "SquaredDifference"):
+            targets = [tensor for tensor in operands(error) if node_name(tensor) not in computed]
+            if len(targets) == 1 and any(map(is_entry, graph.upstream(targets))):
+                yield error
+    elif node.op == "Log":
+        step = graph[node.input[0]]
+        while step.op in (*values.ADDS, "Sub"):
+            first, second = (values.evaluate(graph, tensor, {}) for tensor in operands(step))
+            offset = second if first is None else first
+            if offset is None or not np.allclose(offset, step.op == "Sub", atol=_EPSILON):
+                return
+            yield step
+            step = graph[step.input[0 if first is None else 1]]

@@ -61,7 +61,11 @@ def _parsed(node: tf.NodeDef, text: str) -> Any:
     try:
         if kind == tf.bool:
             return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
-        return text.encode() if kind == tf.string else int(text) if kind.is_integer else float(text)
+        if kind.is_integer:
+            if not kind.min <= int(text) <= kind.max:
+                raise ValueError(text)
+            return int(text)
+        return text.encode() if kind == tf.string else float(text)
     except (KeyError, ValueError):
         raise GraphError(f"takes {kind.name} at {node.name}, and --feed has {text!r}.") from None
 

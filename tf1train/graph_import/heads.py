@@ -69,7 +69,9 @@ class Heads:
 
     def found(self) -> list[Head]:
         """Those that the graph shows, or else the tensors that nothing reads."""
-        heads = [head for head in self._shown if self._may_be_rows(head.scores)]
+        suppressions = (node.name for node in self._forward if "NonMaxSuppression" in node.op)
+        of_boxes = {node.name for node in self._graph.upstream(suppressions)}
+        heads = [h for h in self._shown if self._may_be_rows(h.scores) and h.reader not in of_boxes]
         heads = heads or [Head(scores, Kind.UNKNOWN) for scores in self._unread()]
         return [head for head in heads if "aux" not in head.scores.lower()] or heads
 

@@ -7,10 +7,11 @@ import tensorflow.compat.v1 as tf
 
 from tf1train.graph_import.ends import before_the_layers
 from tf1train.graph_import.extraction import Pass
-from tf1train.graph_import.wiring import GraphError, stored_shape
+from tf1train.graph_import.wiring import GraphError, node_name, stored_shape
 from tf1train.layers.geometry import TO_FIRST
 
 _CHANNELS = (1, 3)
+_PLACE_OF_IDS = {"OneHot": 0, "Gather": 1, "GatherV2": 1, "ResourceGather": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,8 @@ def pixels_of(found: Pass, size: int | None, channels: int | None) -> Pixels:
             f"takes {found.dtype.name} at {found.input}, not 8-bit pixels or floats. Name the "
             "tensor that holds the decoded images with --input_tensor."
         )
+    if len(found.shape or ()) == 2 and _is_looked_up(found):
+        raise GraphError(f"takes ids at {found.input}, not pictures. Run it with --raw.")
     layout, own = _as_declared(found, size, channels)
     height, width = own[:2] if all(own[:2]) else (size, size) if size else _resized_to(found)
     depth = own[2] or channels or _depth_of_first_kernel(found) or 3
@@ -63,6 +66,12 @@ def pixels_of(found: Pass, size: int | None, channels: int | None) -> Pixels:
         if given and sizes != {given}:
             raise GraphError(f"takes {height}×{width}×{depth} pictures. Leave --{flag} out.")
     return Pixels((height, width, depth), layout, found.dtype)
+
+
+def _is_looked_up(found: Pass) -> bool:
+    nodes = before_the_layers(found.graph, [found.graph[found.images]])
+    indices = (node.input[_PLACE_OF_IDS[node.op]] for node in nodes if node.op in _PLACE_OF_IDS)
+    return not {node.name for node in nodes}.isdisjoint(map(node_name, indices))
 
 
 def _as_declared(

@@ -175,7 +175,8 @@ class _Search:
         }
         rest = boundary.entries(graph, self._results) or boundary.stand_ins(graph, self._results)
         others = [tensor for tensor in rest if tensor not in inputs.values()]
-        return inputs | {short(tensor): self._open(graph, tensor) for tensor in others}
+        names = [boundary.name_of_input(self._stored.graph, tensor) for tensor in others]
+        return inputs | {n: self._open(graph, t) for n, t in zip(names, others, strict=True)}
 
     def _has_a_value(self, graph: Wiring, tensor: str) -> bool:
         return graph[tensor].op == "Const" and self._stored.graph[tensor].op != "Const"

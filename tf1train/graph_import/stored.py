@@ -35,6 +35,8 @@ class Stored:
     tag_sets: Sequence[list[str]]
     # Further names for tensors: those of a Keras model's layers.
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # The names of its inputs and outputs in their order, which a signature does not keep.
+    order: Sequence[str] = ()
 
     @classmethod
     def read(

@@ -17,6 +17,7 @@ from tf1train.graph_import.wiring import GraphError
 
 # Their successors add a second implementation for GPUs, which converters cannot take.
 _CLASSES = {"LSTM": lstm_v1.LSTM, "GRU": gru_v1.GRU, "relu6": tf.nn.relu6, "silu": tf.nn.silu}
+_NORMS = ("BatchNormalization", "BatchNormalizationV1", "BatchNormalizationV2")
 _FLIPPED_BY_THEANO = ("Conv1D", "Conv2D", "Conv3D", "Conv2DTranspose", "ConvLSTM2D")
 
 
@@ -39,7 +40,8 @@ def own_graph() -> Iterator[tf.Graph]:
 def built(config: dict[str, Any], content: Content) -> Any:
     """The model, in the default graph."""
     with backend.deprecated_internal_learning_phase_scope(0):
-        model = model_config.model_from_config(config, _CLASSES | _as_they_were(content))
+        classes = _CLASSES | _as_they_were(content) | dict.fromkeys(_NORMS, _BatchNormalization)
+        model = model_config.model_from_config(config, classes)
     if not model.inputs:
         raise GraphError("does not say what shape its input has. Give its first layer one.")
     return model
@@ -112,6 +114,24 @@ def _as_they_were(content: Content) -> dict[str, type]:
     if content.is_standalone:
         return {"UpSampling2D": _UpSampling2D, "Bidirectional": _Bidirectional, "Softmax": _Softmax}
     return {"Softmax": _Softmax} if content.version.endswith("-tf") else {}
+
+
+class _BatchNormalization(layers.BatchNormalization):
+    """Called with `training=True`, as in pix2pix, it predicts by the statistics of the batch.
+
+    Without the updates of its averages, that does not pass for a graph left in training mode.
+    """
+
+    def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+        if training is not True or not self.trainable:
+            return super().call(inputs, training=training)
+        axes = range(inputs.shape.rank)
+        mean, variance = tf.nn.moments(
+            inputs, [axis for axis in axes if axis not in self.axis], keepdims=True
+        )
+        shape = [inputs.shape[axis] if axis in self.axis else 1 for axis in axes]
+        offset, scale = (w if w is None else tf.reshape(w, shape) for w in (self.beta, self.gamma))
+        return tf.nn.batch_normalization(inputs, mean, variance, offset, scale, self.epsilon)
 
 
 class _UpSampling2D(layers.UpSampling2D):

@@ -50,4 +50,4 @@ def _stored(file: Path, content: hdf5.Content) -> Stored:
         served = tf.saved_model.predict_signature_def(inputs, outputs)
     meta = tf.MetaGraphDef(signature_def={"serving_default": served})
     stored = Stored.of(file, files.Content(graph.as_graph_def(add_shapes=True), meta), values)
-    return dataclasses.replace(stored, aliases=aliases)
+    return dataclasses.replace(stored, aliases=aliases, order=[*inputs, *outputs])
