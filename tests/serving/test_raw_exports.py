@@ -238,3 +238,38 @@ def test_the_comparison_follows_the_size_and_the_range_of_the_values():
     assert not is_taken(classes, classes | (classes == 4)) and not is_taken(
         classes, classes | 1, ["y"]
     )
+
+
+def odd_ops():
+    x = tf.placeholder(tf.float32, [None, None, None, 3], "x")
+    whole, bicubic = tf.cast(x * 9, tf.int32), tf.image.resize_bicubic
+    padded = tf.pad(x, tf.ones([4, 2], tf.int32) * [[0], [1], [1], [0]] * tf.shape(x)[0])
+    results = [
+        *(whole // 4, whole // -4, whole % 4, whole % -4, tf.cast(whole / 4, tf.int32)),
+        *(x[..., None], x[:, None, 0], x[None, 0, ..., None, 1, None], x[None, :, None, 1:, 0]),
+        bicubic(x, [9, 4]),
+        bicubic(x, [7, 11], align_corners=True),
+        bicubic(x, [9, 4], half_pixel_centers=True),
+        tf.image.resize_nearest_neighbor(whole + 2**30, [9, 4], align_corners=True),
+        tf.nn.conv2d(padded, tf.ones([3, 3, 3, 2]), 1, "VALID"),
+    ]
+    for number, result in enumerate(results):
+        tf.identity(result, f"y{number}")
+
+
+@pytest.mark.parametrize("format", slow("tflite", "onnx"))
+def test_ops_that_the_converters_lack_or_spoil_give_tensorflows_values(format, tmp_path):
+    model = tf1train.load_graph(written(tmp_path, odd_ops))
+    inputs = {"x": np.random.RandomState(0).normal(size=[3, 5, 7, 3]).astype(np.float32)}
+    folder = model.export(tmp_path / "out", format, probe=np.abs(inputs["x"][:1]))
+    assert_same(run_raw(folder, format, inputs), model(inputs))
+
+
+def test_the_scalars_of_a_frozen_graph_get_single_values():
+    with tf.Graph().as_default() as graph:
+        x, limit = rows(), tf.placeholder(tf.float32, [], "limit")
+        tf.minimum(x, limit, "y")
+    specs = {"x": tf.TensorSpec(x.shape), "limit": tf.TensorSpec(None)}
+    frozen = tf.GraphDef(node=graph.as_graph_def().node)
+    function = Function(frozen, {"x": "x:0", "limit": "limit:0"}, {"y": "y:0"}, specs)
+    assert {given["limit"].shape for given in made_up_inputs(function)} == {()}

@@ -57,7 +57,7 @@ def converted(function: Function, format: str, probes: Sequence[Probe]) -> bytes
         return _converted(function, format, probes)
     except _ExportError as error:
         if error.ops:
-            cause = f"it lacks the op {some_of(error.ops)}."
+            cause = f"it lacks the op {some_of(error.ops)}, at least for these types and shapes."
         else:
             logger.info("The export has failed. Looking for the op that causes that.")
             node = _culprit(function, format, probes, error.output)

@@ -147,14 +147,27 @@ def _shapes(function: Function) -> Iterator[dict[str, Shape]]:
     specs, seen = function.specs, []
     kernels = (node.attr["value"].tensor for node in function.graph_def.node if node.op == "Const")
     widths = [k.tensor_shape.dim[0].size for k in kernels if len(k.tensor_shape.dim) == 2]
-    for rank, depth, sizes in itertools.product(_RANKS, (None, 1, *widths[:2]), _SIZES):
+    ways = itertools.product((_scalars(function), {}), _RANKS, (None, 1, *widths[:2]), _SIZES)
+    for scalars, rank, depth, sizes in ways:
         shapes = {name: _filled(spec.shape, rank, sizes, depth) for name, spec in specs.items()}
+        shapes |= scalars
         for name in _sparse(specs):
             shapes |= _sparse_shapes(name, specs, sizes[0], depth or 8)
         is_large = sum(map(math.prod, shapes.values())) > _MOST_VALUES_OF_A_LARGE_BATCH
         if shapes not in seen and not (is_large and sizes[0] > 2):
             seen.append(shapes)
             yield shapes
+
+
+def _scalars(function: Function) -> dict[str, Shape]:
+    """Freezing drops a graph's version, and TensorFlow then takes a scalar for any shape."""
+    graph = Wiring(function.graph_def)
+    attributes = {name: graph[tensor].attr for name, tensor in function.inputs.items()}
+    return {
+        name: ()
+        for name, known in attributes.items()
+        if "shape" in known and tf.TensorShape(known["shape"].shape).rank == 0
+    }
 
 
 def _filled(declared: tf.TensorShape, rank: int, sizes: Shape, depth: int | None) -> Shape:

@@ -3,8 +3,8 @@
 Each function takes the node and its operands, and returns its output or a list of them.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,8 +12,8 @@ import tensorflow as tf
 from tf1train.graph_import.wiring import attribute
 from tf1train.serving.retracing.control import loop
 from tf1train.serving.retracing.lists import LIST_OPS, Unwritten
-
-Node: TypeAlias = tf.compat.v1.NodeDef
+from tf1train.serving.retracing.nodes import Node, as_it_is
+from tf1train.serving.retracing.pictures import PICTURE_OPS
 
 
 def _suppression(node: Node, boxes: tf.Tensor, scores: tf.Tensor, *limits: tf.Tensor) -> tf.Tensor:
@@ -107,6 +107,62 @@ def _squeeze(node: Node, values: tf.Tensor) -> tf.Tensor:
     return values[tuple(0 if axis in gone else slice(None) for axis in range(rank))]
 
 
+def _slice(node: Node, values: tf.Tensor, *bounds: tf.Tensor) -> tf.Tensor:
+    """TFLite adds an axis, as in `values[..., None]`, only to a tensor of fixed shape."""
+    places = range(bounds[0].shape.num_elements() or 0)
+
+    def marked(kind: str, among: Sequence[int] = places) -> list[bool]:
+        return [bool(attribute(node, f"{kind}_mask").i >> place & 1) for place in among]
+
+    is_new, is_shrunk, is_ellipsis = marked("new_axis"), marked("shrink_axis"), marked("ellipsis")
+    if not any(is_new):
+        return as_it_is(node, values, *bounds)[0]
+    if kept := [place for place in places if not is_new[place]]:
+        masks = {
+            f"{kind}_mask": sum(bit << at for at, bit in enumerate(marked(kind, kept)))
+            for kind in ("begin", "end", "ellipsis", "shrink_axis")
+        }
+        values = tf.strided_slice(values, *(_entries(bound, kept) for bound in bounds), **masks)
+    ellipsis = is_ellipsis.index(True) if any(is_ellipsis) else len(places)
+    for place in places[:ellipsis]:
+        if is_new[place]:
+            values = tf.expand_dims(values, place - sum(is_shrunk[:place]))
+    # Those after an ellipsis count from the end.
+    for place in reversed(places[ellipsis:]):
+        if is_new[place]:
+            values = tf.expand_dims(values, place - len(places) + sum(is_shrunk[place:]))
+    return values
+
+
+def _entries(vector: tf.Tensor, places: list[int]) -> tf.Tensor:
+    """They stay constants if they were, so that shapes remain known."""
+    known = tf.get_static_value(vector)
+    return tf.gather(vector, places) if known is None else tf.constant(known[places])
+
+
+def _divide(node: Node, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """ONNX rounds a quotient of integers towards zero, and not down."""
+    if x.dtype not in (tf.int32, tf.int64):
+        return as_it_is(node, x, y)[0]
+    quotient = x // y
+    rest = x - quotient * y
+    is_too_high = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
+    quotient -= tf.cast(is_too_high, x.dtype)
+    return quotient if node.op == "FloorDiv" else x - quotient * y
+
+
+def _cast(node: Node, values: tf.Tensor) -> tf.Tensor:
+    """A beam search divides integers by way of float64, which TFLite lacks."""
+    kind = tf.as_dtype(node.attr["DstT"].type)
+    if kind.is_integer and values.dtype == tf.float64 and values.op.type == "RealDiv":
+        sources = [term.op.inputs[0] for term in values.op.inputs if term.op.type == "Cast"]
+        if [source.dtype for source in sources] == [tf.int32] * 2:
+            x, y = sources
+            size = tf.maximum(x, -x) // tf.maximum(y, -y)
+            return tf.cast(tf.where((x < 0) ^ (y < 0), -size, size), kind)
+    return as_it_is(node, values)[0]
+
+
 SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "NonMaxSuppression": _suppression,
     "NonMaxSuppressionV2": _suppression,
@@ -118,6 +174,11 @@ SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "Concat": lambda _, axis, *parts: tf.concat(list(parts), axis),
     "Reverse": _reversed,
     "Squeeze": _squeeze,
+    **PICTURE_OPS,
+    "StridedSlice": _slice,
+    "FloorDiv": _divide,
+    "FloorMod": _divide,
+    "Cast": _cast,
     "Select": _select,
     "SelectV2": _select,
     **dict.fromkeys(("Less", "LessEqual", "Greater", "GreaterEqual"), _compare),

@@ -10,6 +10,7 @@ from tf1train.graph_import.wiring import Wiring, add_body, node_name, operands, 
 from tf1train.serving.function import Function
 from tf1train.serving.retracing.control import Value, loop, with_replaced
 from tf1train.serving.retracing.lists import LIST_OPS, new_array
+from tf1train.serving.retracing.nodes import as_it_is
 from tf1train.serving.retracing.structure import Condition, Loop, Structure
 from tf1train.serving.retracing.substitutes import SUBSTITUTES
 from tf1train.serving.retracing.tables import Table
@@ -134,9 +135,7 @@ class _Tracer:
             return self._call(node.op, given)
         if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
             return self._call(node.attr["f"].func.name, given)
-        attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
-        graph = tf.get_default_graph()
-        return list(graph.create_op(node.op, given, name=node.name, attrs=attributes).outputs)
+        return as_it_is(node, *given)
 
     def _uses_of(self, array: tf.NodeDef) -> set[str]:
         graph = self._graph
