@@ -244,6 +244,7 @@ def odd_ops():
     x = tf.placeholder(tf.float32, [None, None, None, 3], "x")
     whole, bicubic = tf.cast(x * 9, tf.int32), tf.image.resize_bicubic
     padded = tf.pad(x, tf.ones([4, 2], tf.int32) * [[0], [1], [1], [0]] * tf.shape(x)[0])
+    boxes = [[-0.2, 0, 0.7, 1.3], [0.9, 0.8, 0.1, 0.2], [0, 0, 1, 1]]
     results = [
         *(whole // 4, whole // -4, whole % 4, whole % -4, tf.cast(whole / 4, tf.int32)),
         *(x[..., None], x[:, None, 0], x[None, 0, ..., None, 1, None], x[None, :, None, 1:, 0]),
@@ -251,6 +252,12 @@ def odd_ops():
         bicubic(x, [7, 11], align_corners=True),
         bicubic(x, [9, 4], half_pixel_centers=True),
         tf.image.resize_nearest_neighbor(whole + 2**30, [9, 4], align_corners=True),
+        tf.image.crop_and_resize(x, boxes, [0, 0, 0], [3, 4], extrapolation_value=7),
+        tf.image.crop_and_resize(x, boxes, tf.shape(x)[:1] - [1, 1, 1], [1, 3], "nearest"),
+        *(tf.nn.softplus(-90 * x) / 90, tf.log1p(x / 1e9) * 1e9, tf.expm1(x / 99) * 99),
+        *(tf.one_hot(whole, 3), tf.one_hot(whole, 3, 5, 2, axis=1), tf.saturate_cast(x, tf.uint8)),
+        tf.scatter_nd(tf.reshape(whole % 4, [-1, 1]), tf.reshape(x, [-1]), [4]),
+        tf.unsorted_segment_max(tf.reshape(x, [-1]), tf.reshape(whole % 4, [-1]), 5),
         tf.nn.conv2d(padded, tf.ones([3, 3, 3, 2]), 1, "VALID"),
     ]
     for number, result in enumerate(results):

@@ -47,6 +47,8 @@ def _stored(file: Path, content: hdf5.Content) -> Stored:
         values, aliases = building.values_of(model, content), building.tensors_by_layer(model)
         inputs = dict(zip(model.input_names, model.inputs, strict=True))
         outputs = dict(zip(model.output_names, model.outputs, strict=True))
+        # A layer that is called twice has no one output, unless the model gives it.
+        aliases = {name: tensor.name for name, tensor in outputs.items()} | aliases
         served = tf.saved_model.predict_signature_def(inputs, outputs)
     meta = tf.MetaGraphDef(signature_def={"serving_default": served})
     stored = Stored.of(file, files.Content(graph.as_graph_def(add_shapes=True), meta), values)

@@ -76,9 +76,46 @@ def _neighbours(node: Node, old: tf.Tensor, new: tf.Tensor) -> tuple[list[Any], 
     return [tf.cast(source, tf.int32) for source in sources], weights
 
 
+def _crop_and_resize(node: Node, images: tf.Tensor, *operands: tf.Tensor) -> tf.Tensor:
+    """A two-stage detector pools its regions with this op, which TFLite lacks."""
+    boxes, owners, size = operands
+    _, height, width, depth = tf.unstack(tf.shape(images), 4)
+    pixels = tf.reshape(tf.cast(images, tf.float32), [-1, images.shape[3] or depth])
+    top, left, bottom, right = tf.unstack(boxes, 4, axis=1)
+    rows = tf.reshape(_samples(top, bottom, height, size[0]), [-1, size[0], 1])
+    columns = tf.reshape(_samples(left, right, width, size[1]), [-1, 1, size[1]])
+    last_row, last_column = (tf.cast(length - 1, tf.float32) for length in (height, width))
+    is_inside = (rows >= 0) & (rows <= last_row) & (columns >= 0) & (columns <= last_column)
+    rows, columns = tf.clip_by_value(rows, 0, last_row), tf.clip_by_value(columns, 0, last_column)
+    first_rows = tf.reshape(owners, [-1, 1, 1]) * height
+
+    def at(row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
+        starts = (first_rows + tf.cast(row, tf.int32)) * width
+        return tf.gather(pixels, starts + tf.cast(column, tf.int32))
+
+    def between(places: tf.Tensor, value_at: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        if attribute(node, "method").s == b"nearest":
+            return value_at(tf.floor(places + 0.5))
+        before, after = value_at(tf.floor(places)), value_at(tf.math.ceil(places))
+        return before + (after - before) * tf.expand_dims(places - tf.floor(places), 3)
+
+    crops = between(rows, lambda row: between(columns, lambda column: at(row, column)))
+    return tf.where(tf.expand_dims(is_inside, 3), crops, attribute(node, "extrapolation_value").f)
+
+
+def _samples(start: tf.Tensor, end: tf.Tensor, length: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """For each box, `count` places in pixels. A single one lies in the middle."""
+    start, end = tf.expand_dims(start, 1), tf.expand_dims(end, 1)
+    last, gaps = tf.cast(length - 1, tf.float32), tf.cast(count - 1, tf.float32)
+    first = tf.where(gaps > 0, start, (start + end) / 2) * last
+    step = (end - start) * last / tf.maximum(gaps, 1)
+    return first + tf.cast(tf.range(count), tf.float32) * step
+
+
 PICTURE_OPS: dict[str, Callable[..., Any]] = {
     "Conv2D": _convolve,
     "DepthwiseConv2dNative": _convolve,
     "ResizeNearestNeighbor": _resize_labels,
     "ResizeBicubic": _resize_bicubic,
+    "CropAndResize": _crop_and_resize,
 }

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf1train.graph_import.wiring import attribute
+from tf1train.serving.retracing.arithmetic import ARITHMETIC_OPS
 from tf1train.serving.retracing.control import loop
 from tf1train.serving.retracing.lists import LIST_OPS, Unwritten
 from tf1train.serving.retracing.nodes import Node, as_it_is
@@ -140,29 +141,6 @@ def _entries(vector: tf.Tensor, places: list[int]) -> tf.Tensor:
     return tf.gather(vector, places) if known is None else tf.constant(known[places])
 
 
-def _divide(node: Node, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-    """ONNX rounds a quotient of integers towards zero, and not down."""
-    if x.dtype not in (tf.int32, tf.int64):
-        return as_it_is(node, x, y)[0]
-    quotient = x // y
-    rest = x - quotient * y
-    is_too_high = ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
-    quotient -= tf.cast(is_too_high, x.dtype)
-    return quotient if node.op == "FloorDiv" else x - quotient * y
-
-
-def _cast(node: Node, values: tf.Tensor) -> tf.Tensor:
-    """A beam search divides integers by way of float64, which TFLite lacks."""
-    kind = tf.as_dtype(node.attr["DstT"].type)
-    if kind.is_integer and values.dtype == tf.float64 and values.op.type == "RealDiv":
-        sources = [term.op.inputs[0] for term in values.op.inputs if term.op.type == "Cast"]
-        if [source.dtype for source in sources] == [tf.int32] * 2:
-            x, y = sources
-            size = tf.maximum(x, -x) // tf.maximum(y, -y)
-            return tf.cast(tf.where((x < 0) ^ (y < 0), -size, size), kind)
-    return as_it_is(node, values)[0]
-
-
 SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "NonMaxSuppression": _suppression,
     "NonMaxSuppressionV2": _suppression,
@@ -176,9 +154,7 @@ SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "Squeeze": _squeeze,
     **PICTURE_OPS,
     "StridedSlice": _slice,
-    "FloorDiv": _divide,
-    "FloorMod": _divide,
-    "Cast": _cast,
+    **ARITHMETIC_OPS,
     "Select": _select,
     "SelectV2": _select,
     **dict.fromkeys(("Less", "LessEqual", "Greater", "GreaterEqual"), _compare),
