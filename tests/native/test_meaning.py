@@ -1,6 +1,7 @@
 """The graph pass keeps what feeds, partial runs, broadcasts, branches and variables do."""
 
 import concurrent.futures
+import functools
 import re
 
 import numpy as np
@@ -205,3 +206,24 @@ def test_stock_kernels_keep_a_single_image_from_onednn(graph, batch, depth, op):
     ran = {node.node_name for node in nodes if re.search(r"= \w*Conv\w*\(", node.timeline_label)}
     assert ran == {f"Conv2D/tf1train_{op}"}
     assert_close(found, run(y, {x: values})[0], 1e-5)
+
+
+@pytest.mark.parametrize("add_pass", [use_native_kernels, kernels.use_stock_rewrites])
+def test_grappler_never_takes_a_later_output_for_the_first(add_pass, graph, control_flow_v1):
+    cases = [
+        (lambda b: tf.reduce_max(tf.sqrt(b)), 3),
+        (lambda b: tf.reduce_min(tf.identity(tf.negative(tf.identity(b)))), -9),
+        (lambda b: tf.cast(tf.argmax(tf.exp(b)), tf.float32), 1),
+        (lambda b: tf.reduce_sum(b + b), 26),
+        (lambda b: tf.reduce_sum(tf.add_n([b, tf.identity(b), b])), 39),
+        (lambda b: tf.reduce_sum(tf.sin(tf.stack([b, b]) * 0) + tf.stack([b, b])), 26),
+    ]
+    x, flag = tf.placeholder(tf.float32, [4]), tf.placeholder(tf.bool, [])
+    config = tf.ConfigProto(device_count={"GPU": 0})
+    add_pass(config)
+    with tf.Session(config=config) as sess:
+        for function, wanted in cases:
+            second = x[2:]
+            in_branch = tf.cond(flag, functools.partial(function, second), lambda: 0.0)
+            results = [tf.abs(each) for each in (function(tf.split(x, 2)[1]), in_branch)]
+            assert sess.run(results, {x: [100, 1, 4, 9], flag: True}) == [abs(wanted)] * 2

@@ -9,6 +9,7 @@
 #include "tensorflow/pass/einsum.h"
 #include "tensorflow/pass/fusion/fuse.h"
 #include "tensorflow/pass/gates.h"
+#include "tensorflow/pass/later_outputs.h"
 #include "tensorflow/pass/layout.h"
 #include "tensorflow/pass/lstm.h"
 #include "tensorflow/pass/nccl.h"
@@ -165,6 +166,13 @@ const Settings* settings_in(const tf::GraphOptimizationPassOptions& options) {
   return nullptr;
 }
 
+class ShieldPass : public tf::GraphOptimizationPass {
+ public:
+  absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
+    return settings_in(options) ? shield_later_outputs(**options.graph) : absl::OkStatus();
+  }
+};
+
 // For sessions that skip Grappler, as every InteractiveSession does. By now the feeds and the
 // fetches are nodes of the graph.
 class LatePass : public tf::GraphOptimizationPass {
@@ -233,8 +241,10 @@ namespace tensorflow::grappler {
 using tf1train::pass::FusionPass;
 using tf1train::pass::GrapplerPass;
 using tf1train::pass::LatePass;
+using tf1train::pass::ShieldPass;
 using tf1train::pass::ShortcutPass;
 REGISTER_GRAPH_OPTIMIZER_AS(GrapplerPass, tf1train::pass::kName);
+REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_PLACEMENT, 0, ShieldPass);
 REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 0, LatePass);
 REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 4, FusionPass);
 REGISTER_OPTIMIZATION(OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 6, ShortcutPass);
