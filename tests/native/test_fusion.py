@@ -248,3 +248,24 @@ def test_reads_of_a_reference_variable_keep_their_moment():
     (found, _), ops = run([after - before, unordered + tf.sin(after)], {x: [1, 1]}, inner=False)
     assert found.tolist() == [21, 22]
     assert ops["Square"] == 1 and not ops["Mul"]
+
+
+@pytest.mark.parametrize("grappler", [True, False])
+def test_a_loop_whose_gradient_waits_for_its_result_still_trains(grappler):
+    weight = tf.Variable(0.5, use_resource=False)
+
+    def turn(count, value):
+        return count + 1, tf.tanh(value * weight + 1) * tf.sigmoid(value)
+
+    _, result = tf.while_loop(lambda count, _: count < 3, turn, [0, tf.ones([4])])
+    loss = tf.reduce_sum(tf.square(result))
+    with tf.control_dependencies([loss]):
+        update = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
+    trained = []
+    for native in False, True:
+        with session(native=native, grappler=grappler) as sess:
+            sess.run(weight.initializer)
+            sess.run(update)
+            trained.append(sess.run(weight))
+    assert trained[0] < 0.5
+    assert trained[1] == pytest.approx(trained[0], rel=1e-5)

@@ -9,6 +9,41 @@
 
 namespace tf1train::pass {
 
+inline std::string loop_of(const Vertex& enter) {
+  return attr<std::string>(enter.node->def(), "frame_name", "");
+}
+
+// Contexts take all that enters a loop to arrive together. That is false where one input waits for
+// the loop's own result, as its gradient's counter does under `tf.control_dependencies([loss])`.
+// Fused, such a loop would never end its first turn, and the step would silently skip the rest.
+inline bool has_loop_that_awaits_itself(const Flow& flow) {
+  // All Enters of a loop count as its first one. Then the graph has a cycle, or else an order.
+  std::unordered_map<std::string, int> first_enters;
+  std::vector<int> merged(flow.size()), awaited(flow.size());
+  std::vector<std::vector<int>> followers(flow.size());
+  for (const Vertex& vertex : flow) {
+    int& self = merged[vertex.order] = vertex.order;
+    if (vertex.node->IsEnter())
+      self = first_enters.try_emplace(loop_of(vertex), self).first->second;
+    const auto follow = [&](int source) {
+      followers[merged[source]].push_back(self);
+      ++awaited[self];
+    };
+    for (const Port& input : vertex.inputs) follow(input.vertex);
+    for (const int source : vertex.waits) follow(source);
+  }
+  std::vector<int> ordered;
+  for (const Vertex& vertex : flow) {
+    if (!awaited[vertex.order]) ordered.push_back(vertex.order);
+  }
+  for (size_t i = 0; i < ordered.size(); ++i) {
+    for (const int follower : followers[ordered[i]]) {
+      if (!--awaited[follower]) ordered.push_back(follower);
+    }
+  }
+  return ordered.size() < flow.size();
+}
+
 class Contexts {
  public:
   explicit Contexts(Flow& flow) : flow_(flow) { intern({}); }
@@ -24,8 +59,7 @@ class Contexts {
 
   Gates gates_before(const Vertex& vertex) {
     const tf::Node& node = *vertex.node;
-    // All that enters a loop counts as arriving together.
-    if (node.IsEnter()) return {gate("loop " + attr<std::string>(node.def(), "frame_name", ""))};
+    if (node.IsEnter()) return {gate("loop " + loop_of(vertex))};
     Gates gates;
     for_each_source(flow_, vertex, [&](int source) {
       const Gates& earlier = *sets_[flow_[source].context];

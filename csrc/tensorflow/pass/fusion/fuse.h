@@ -222,7 +222,8 @@ inline absl::Status fuse(tf::Graph& graph, const std::string& instruction_set,
   const fusion::Kernels& kernels = fusion::kernels_for(*set);
   tf::FixupSourceAndSinkEdges(&graph);
   Flow flow = flow_of(graph);
-  if (int(flow.size()) != graph.num_op_nodes()) return absl::OkStatus();
+  if (int(flow.size()) != graph.num_op_nodes() || has_loop_that_awaits_itself(flow))
+    return absl::OkStatus();
   for (Vertex& vertex : flow) {
     if (is_eligible(*vertex.node)) vertex.role = role_of(*vertex.node, kernels);
   }
