@@ -173,3 +173,15 @@ def test_the_ends_keep_their_order_and_batch_norm_its_forced_mode(tmp_path):
     assert [*model.inputs, *model.outputs] == ["right", "left", "own", "moving"]
     expected = {"own": np.float32([[-1, 1], [1, -1]]), "moving": rows}
     assert_same(model({"right": rows, "left": rows}), expected)
+
+
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
+def test_an_output_of_a_shared_layer_can_be_named_for_pictures(tmp_path, cli):
+    import tf_keras
+
+    layers = tf_keras.layers
+    pair = [layers.Input((4, 4, 1), name=name) for name in ("left", "right")]
+    shared = layers.Dense(3, "softmax", name="shared")
+    tf_keras.Model(pair, [shared(layers.Flatten()(one)) for one in pair]).save(tmp_path / "m.h5")
+    facts = json.loads(cli("inspect", tmp_path / "m.h5", "--output_tensor=shared_1", "--json").out)
+    assert facts["graph"]["input"] == "right:0"

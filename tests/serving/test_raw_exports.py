@@ -280,3 +280,20 @@ def test_the_scalars_of_a_frozen_graph_get_single_values():
     frozen = tf.GraphDef(node=graph.as_graph_def().node)
     function = Function(frozen, {"x": "x:0", "limit": "limit:0"}, {"y": "y:0"}, specs)
     assert {given["limit"].shape for given in made_up_inputs(function)} == {()}
+
+
+@pytest.mark.parametrize("format", slow("tflite", "onnx"))
+def test_a_convolution_in_a_branch_or_a_loop_exports(format, tmp_path):
+    def build():
+        x = tf.placeholder(tf.float32, [None, 5, 5, 3], "x")
+        kernel = tf.constant(np.linspace(-1, 1, 81, dtype=np.float32).reshape(3, 3, 3, 3))
+
+        def layer(images):
+            return tf.tanh(tf.nn.conv2d(images, kernel, 1, "SAME"))
+
+        first = tf.cond(tf.shape(x)[0] > 1, lambda: layer(x), lambda: x)
+        tf.identity(tf.map_fn(lambda image: layer(image[None])[0], first), "y")
+
+    model = tf1train.load_graph(written(tmp_path, build), outputs="y")
+    inputs = {"x": np.random.RandomState(0).normal(size=[3, 5, 5, 3]).astype(np.float32)}
+    assert_same(run_raw(model.export(tmp_path / "out", format), format, inputs), model(inputs))

@@ -20,7 +20,7 @@ _HANDS_ON = re.compile(
     r"(Ref)?(Identity|Enter|Switch|NextIteration)|LoopCond|Snapshot|(Stop|Prevent)Gradient|Print"
     r"|CheckNumerics(V2)?|EnsureShape|PlaceholderWithDefault"
 )
-# Converters want axes and sizes as constants of the very function that reads them.
+# Converters want axes, sizes and kernels as constants of the very function that reads them.
 _SMALL = 64
 
 
@@ -197,8 +197,10 @@ class _Tracer:
 
 
 def _at_hand(value: Value) -> Value:
-    """A small constant from outside a loop or a branch is made again inside it."""
+    """A small constant or a kernel from outside a loop or a branch is made again inside it."""
     is_outside = isinstance(value, tf.Tensor) and value.graph is not tf.get_default_graph()
-    if is_outside and value.op.type == "Const" and value.shape.num_elements() <= _SMALL:
+    if not is_outside or value.op.type != "Const":
+        return value
+    if value.shape.num_elements() <= _SMALL or value.shape.rank > 2:
         return tf.constant(tf.get_static_value(value), value.dtype)
     return value
