@@ -116,7 +116,6 @@ setup(
         "lazy-loader>=0.4",
         # TensorFlow 2.22 allows more, but its sessions crash on 1.26, and its import fails on 2.6.
         "numpy>=2,<2.6",
-        "packaging",
         "packaging>=26.1",
         "pillow",
         "platformdirs",
