@@ -279,7 +279,8 @@ def test_the_scalars_of_a_frozen_graph_get_single_values():
     specs = {"x": tf.TensorSpec(x.shape), "limit": tf.TensorSpec(None)}
     frozen = tf.GraphDef(node=graph.as_graph_def().node)
     function = Function(frozen, {"x": "x:0", "limit": "limit:0"}, {"y": "y:0"}, specs)
-    assert {given["limit"].shape for given in made_up_inputs(function)} == {()}
+    for given in made_up_inputs(function):
+        assert given["limit"].shape == () and 0 < given["limit"] < 1
 
 
 @pytest.mark.parametrize("format", slow("tflite", "onnx"))

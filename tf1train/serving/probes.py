@@ -83,13 +83,15 @@ class _Search:
         has_only_floats = all(spec.dtype.is_floating for spec in function.specs.values())
         looks_up = any("Gather" in node.op for node in graph.with_called(graph.nodes.values()))
         self._minds_only_sizes = has_only_floats and not looks_up
+        # Those with which the model has run. With others, a setting might ask for any memory.
+        self._ranks: dict[str, int] = {}
         self.problem = ""
 
     def inputs(self) -> list[Arrays]:
         found: list[Arrays] = []
         end = time.monotonic() + _MOST_SECONDS
         for shapes in _shapes(self._function):
-            if found and any(len(shapes[name]) != v.ndim for name, v in found[0].items()):
+            if any(len(shapes[name]) != rank for name, rank in self._ranks.items()):
                 break
             found += self._best_pair(shapes, is_first=not found)
             if len(found) == 2 * _SIZES_TO_CHECK or time.monotonic() > end:
@@ -110,6 +112,7 @@ class _Search:
                 if self._minds_only_sizes:
                     break
                 continue
+            self._ranks = {name: len(shapes[name]) for name in function.specs}
             self.problem = "its outputs for them are empty, not finite or always the same"
             if (count := len(telling_outputs(probes))) > most:
                 best, most = pair, count
@@ -217,7 +220,8 @@ def _made_up(
             values = random.randint(style.integers[0], style.integers[1] + 1, shape)
         else:
             low, high = style.floats
-            if len(specs) > 1 and len(shape) < 2 and (spec.shape.num_elements() or math.inf) <= 4:
+            count = (spec.shape.num_elements() or math.inf) if shape else 1
+            if len(specs) > 1 and len(shape) < 2 and count <= 4:
                 low, high = _LENGTHS if _IS_A_LENGTH.search(name) else _SHARES
             values = low + (high - low) * pattern(shape, random)
         arrays[name] = np.asarray(values).astype(kind.as_numpy_dtype).reshape(shape)
